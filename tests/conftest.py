@@ -1,15 +1,20 @@
 import json
+import pickle
 import signal
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import hypothesis
 import pytest
+from filelock import FileLock
 
 from nubayes.cli import main
+from nubayes.data.icecube import read_release
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 hypothesis.settings.load_profile("seeded")
@@ -25,6 +30,35 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("real data not found in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_releases(shared_data, tmp_path_factory, worker_id):
+    """The releases of real events. One worker unpacks their 1.8 GB, reads it and removes it."""
+    own = tmp_path_factory.getbasetemp()
+    stored = (own if worker_id == "master" else own.parent) / "releases.pickle"
+    with FileLock(stored.with_suffix(".lock")):
+        if not stored.exists():
+            with tempfile.TemporaryDirectory(dir=own) as scratch:
+                with tarfile.open(shared_data / "tracks.tar.xz") as archive:
+                    archive.extractall(scratch, filter="data")
+                folders = [Path(scratch, "tracks"), Path(scratch, "decade")]
+                builder = [sys.executable, shared_data / "make_decade.py"]
+                subprocess.run([*builder, *folders], check=True)
+                stored.write_bytes(pickle.dumps({f.name: read_release(f) for f in folders}))
+    return pickle.loads(stored.read_bytes())
+
+
+@pytest.fixture(scope="session")
+def tracks(real_releases):
+    """Three seasons of real events."""
+    return real_releases["tracks"]
+
+
+@pytest.fixture(scope="session")
+def decade(real_releases):
+    """A nine-season stand-in for the 10-year release, with the flare of TXS 0506+056."""
+    return real_releases["decade"]
 
 
 @pytest.fixture(scope="session", autouse=True)

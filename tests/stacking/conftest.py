@@ -1,9 +1,7 @@
-import tarfile
-
 import numpy as np
 import pytest
 
-from nubayes.stacking import Catalog, read_release, simulated_release
+from nubayes.stacking import Catalog, simulated_release
 from nubayes.stacking.model.detector import Detector
 
 
@@ -15,18 +13,6 @@ def release():
 @pytest.fixture(scope="session")
 def detector(release):
     return Detector(release)
-
-
-@pytest.fixture(scope="session")
-def tracks(shared_data, tmp_path_factory):
-    """Three seasons of real events. The unpacked tables are removed once they are read."""
-    folder = tmp_path_factory.mktemp("tracks")
-    with tarfile.open(shared_data / "tracks.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    release = read_release(folder)
-    for table in folder.glob("*/irfs/*"):
-        table.unlink()
-    return release
 
 
 @pytest.fixture(scope="session")
