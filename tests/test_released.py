@@ -1,15 +1,16 @@
 """What version 0.1.0 (commit 53d5f83) stored still opens. The inputs in released/ are made up."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from nubayes.reports import stacking_text
+from nubayes.stacking.trials.store import TrialStore
 
 FLAGS = ["--gamma", 2.5, "--trials", 600, "--tails", "importance", "--draws", 100, "--no-report"]
 
@@ -28,26 +29,35 @@ def summary(folder):
     return json.loads((folder / "result.json").read_text(encoding="utf-8"))
 
 
-def flat(content, path=""):
-    """Return the leaves of nested JSON by their paths."""
-    if not isinstance(content, dict | list):
-        return {path: content}
-    items = content.items() if isinstance(content, dict) else enumerate(content)
-    return {k: v for key, item in items for k, v in flat(item, f"{path}/{key}").items()}
-
-
-def test_a_result_folder_is_taken_up_with_its_trials_and_gives_its_numbers(command, released):
-    out = released / "result"
-    trials, before, sources = saved_trials(out), summary(out), pd.read_csv(out / "sources.csv")
+def rerun(command, released, *flags):
     inputs = ["stack", released / "catalog.csv", "--data", released / "tracks"]
-    assert command(*inputs, *FLAGS, "--out", out)[0] == 0
-    assert (len(trials), saved_trials(out)) == (600, trials)
-    after = flat(summary(out))
-    for key, value in flat(before).items():
-        close = pytest.approx(value, rel=1e-3, abs=0) if isinstance(value, float) else value
-        assert after[key] == close, key
-    pd.testing.assert_frame_equal(pd.read_csv(out / "sources.csv"), sources, rtol=1e-3, atol=0)
-    assert stacking_text.stack_lines(summary(out)) == stacking_text.stack_lines(before)
+    return command(*inputs, *FLAGS, *flags, "--out", released / "result")
+
+
+def test_a_result_is_still_put_into_words(released):
+    text = " ".join(stacking_text.stack_lines(summary(released / "result")))
+    numbers = [float(number) for number in re.findall(r"\d+\.?\d*(?:e-\d+)?", text)]
+    for stored in (4.742, 2.413e-05, 15.34, 4.017e-13):  # ln O, its p-value, TS and the limit.
+        assert pytest.approx(stored, rel=0.03, abs=0) in numbers
+
+
+def test_a_result_is_not_replaced_unasked(command, released):
+    before = {file: file.read_bytes() for file in (released / "result").iterdir()}
+    status, message = rerun(command, released)
+    assert (status, "from other code" in message, "--overwrite" in message) == (2, True, True)
+    assert {file: file.read_bytes() for file in (released / "result").iterdir()} == before
+
+
+def test_saved_trials_are_kept_but_not_used(command, released):
+    out = released / "result"
+    before = saved_trials(out)
+    assert rerun(command, released, "--overwrite")[0] == 0
+    after = saved_trials(out)
+    assert (len(before), set(before) < set(after)) == (600, True)
+    assert len(after) - len(before) == summary(out)["trials"]
+    store = TrialStore(out / "trials.sqlite")
+    loaded = {series: store.load(series, 600) for series in {row[0] for row in before}}
+    assert all(loaded[series][trial].tobytes() == numbers for series, trial, numbers in before)
 
 
 @pytest.mark.slow

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nubayes import stacking
+from nubayes import source, stacking
 from nubayes.errors import InputError
 from nubayes.stacking import Analysis, Options, Resources, read_catalog, with_signal
 from nubayes.stacking.model.scrambles import TURNS_PER_DAY
-from nubayes.stacking.search import steps
 
 FIXED = Options(gamma=2.0)
 
@@ -45,7 +44,7 @@ def test_empty_windows_have_a_p_value_of_one_beside_trials_of_other_odds(
         return [row | {"log_odds": row["log_odds"] - 1e-5} for row in exact(self, skies)]
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(steps, "_ODDS_REVISION", 1)
+        earlier.setattr(source, "digest", lambda name: "of other code")
         earlier.setattr(Analysis, "statistics_of", slightly_lower)
         stacking.stack(analysis, **search)
     assert stacking.stack(analysis, **search).p_values["odds"].value == 1

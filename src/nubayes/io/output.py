@@ -179,6 +179,11 @@ def refuse_clash(
     earlier, identity = manifest["identity"], jsonable(identity)
     if earlier is not None and earlier != identity and (out / marker).exists():
         changed = sorted(key for key in earlier | identity if earlier.get(key) != identity.get(key))
+        if "code" in changed:
+            raise InputError(
+                f"{out} holds a result from other code of nubayes, such as an earlier version. "
+                f"The numbers may differ now, and its trials would be run anew. {remedy}"
+            )
         raise InputError(
             f"{out} holds the finished result of another analysis "
             f"(it differs in: {', '.join(changed)}). {remedy}"

@@ -16,6 +16,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 import nubayes
+from nubayes import source
 from nubayes.cluster import TRIM_VARIABLE
 from nubayes.errors import InputError, RunError
 from nubayes.io.output import describe_file
@@ -139,9 +140,7 @@ def input_files(path: Path) -> list[Path]:
 
 def code_version() -> str:
     """Return the version of nubayes, with a hash that also changes when its source is edited."""
-    package = Path(nubayes.__file__).parent
-    files = [file for file in sorted(package.rglob("*.py")) if file.parent.name != "notebooks"]
-    return f"{nubayes.__version__}+{_hash_files(files, package)[:12]}"
+    return f"{nubayes.__version__}+{source.digest('nubayes')}"
 
 
 def _hash_files(files: list[Path], root: Path) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from nubayes import __version__
+from nubayes import source
 from nubayes.data.release import Release
 from nubayes.io import cache_folder
 from nubayes.io.output import jsonable
@@ -15,8 +15,9 @@ from nubayes.stacking.search.options import Options
 
 
 def identity(catalog: Catalog, release: Release, options: Options) -> dict[str, Any]:
-    """Return the version, hashes of the arrays in use, and the options."""
-    inputs = {"version": __version__, "catalog": catalog.digest, "data": release.digest}
+    """Return hashes of the searches' code and of the arrays in use, and the options."""
+    code = source.digest("nubayes.stacking.search")
+    inputs = {"code": code, "catalog": catalog.digest, "data": release.digest}
     return inputs | dict(jsonable(asdict(options)))
 
 

@@ -14,9 +14,6 @@ from nubayes.stacking.trials.skies import Signal, Trials
 from nubayes.stacking.trials.thresholds import Goal, find_strengths
 
 Key = TypeVar("Key")
-#: Raise it with any change to ln O, however small. All skies whose windows are empty share one
-#: value, and saved trials just below the observed one would make such a sky look significant.
-_ODDS_REVISION = 2
 
 
 def runner_for(
@@ -24,8 +21,6 @@ def runner_for(
 ) -> Runner:
     """Return the runner of an analysis's trials. Its context is by default the analysis."""
     identity = identity_text(analysis.catalog, analysis.release, analysis.options)
-    if len(analysis.catalog.windows):
-        identity += f" revision {_ODDS_REVISION}"
     return Runner(context or analysis, seed, resources, identity)
 
 
