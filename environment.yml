@@ -7,7 +7,7 @@ dependencies:
   - python>=3.11,<3.14
   - arviz>=0.20
   - arviz-stats>=0.7
-  - astropy-base>=7
+  - astropy-base>=7.1
   - distributed>=2025.1
   - ftfy>=6.2.3
   - h5netcdf>=1.3

@@ -10,9 +10,12 @@ import pytest
 import typer
 
 from nubayes import stacking
-from nubayes.checks import checked, option
+from nubayes.checks import checked, option, options_of
 from nubayes.cli.flags import with_flags
 from nubayes.errors import InputError
+from nubayes.flavor.options import FlavorOptions
+from nubayes.stacking.search.options import SensitivityOptions, StackOptions
+from nubayes.stacking.trials.resources import Resources
 
 
 @checked
@@ -57,6 +60,16 @@ def test_a_search_refuses_bad_options_before_it_looks_at_the_analysis():
         stacking.stack(None, trails=100)
     with pytest.raises(InputError, match=r"trials must be a whole number, not 2\.5"):
         stacking.stack(None, trials=2.5)
+
+
+@pytest.mark.parametrize(
+    "declaration", [StackOptions, SensitivityOptions, Resources, FlavorOptions]
+)
+def test_a_whole_number_may_be_written_as_a_float(declaration):
+    counts = [p.name for p, note in options_of(declaration) if note.title == "N"]
+    assert counts
+    for name in counts:
+        assert type(getattr(declaration(**{name: 2e2}), name)) is int
 
 
 @pytest.mark.parametrize("name", stacking.__all__)

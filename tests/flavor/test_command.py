@@ -74,6 +74,24 @@ def test_options_reach_the_model(events, tmp_path):
     assert not (tmp_path / "run/report.html").exists()
 
 
+def test_flags_name_the_columns_and_units(tmp_path, capsys):
+    (tmp_path / "list.csv").write_text("energy,dec,shape\n70000,0.11,Shower\n9e4,-0.6,Track\n")
+    common = [
+        tmp_path / "list.csv",
+        "--out",
+        tmp_path / "run",
+        "--no-report",
+        "--model",
+        "as-printed",
+    ]
+    flags = ["--topology", "shape", "--energy-unit", "GeV", "--angle-unit"]
+    assert run(*common, *flags, "rad") == 0
+    first = pd.read_csv(tmp_path / "run/events.csv").iloc[0]
+    assert (first.energy, first.topology, round(first.dec, 2)) == (70, "shower", 6.30)
+    assert run(*common, *flags, "deg") == 2  # Another reading is another analysis.
+    assert "--overwrite" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_chains_can_be_taken_away(events, tmp_path, capsys, assert_pulls):
     flags = "--model as-published --chains 2 --draws 1000 --no-report"

@@ -75,6 +75,42 @@ def test_galactic_coordinates():
     assert_clean(read_events(CLEAN.drop(columns="dec").assign(glon=sky.l.deg, glat=sky.b.deg)))
 
 
+def test_positions_in_another_frame_are_converted():
+    sky = SkyCoord([10, 200], CLEAN["dec"], unit="deg")
+    old = {"RA (B1950)": sky.fk4.ra.deg, "Dec (B1950)": sky.fk4.dec.deg}
+    assert_clean(read_events(CLEAN.drop(columns="dec").assign(**old)))
+    assert_clean(read_events(dict(CLEAN.drop(columns="dec")) | {"direction": sky}))
+
+
+@pytest.mark.parametrize(("option", "angles"), [("dec", [-30, 60]), ("zenith", [60, 150])])
+def test_options_name_the_columns_and_units(option, angles):
+    table = {
+        **{"tag": CLEAN["id"], "Q": CLEAN["energy"] * 1e3, "dQ": CLEAN["sigma"] * 1e3},
+        **{"shape": CLEAN["topology"], "theta": np.radians(angles), "energy": [1, 1]},
+    }
+    options = {"name": "tag", "energy": "Q", "sigma": "dQ", "topology": "shape", option: "theta"}
+    events = read_events(table, energy_unit="GeV", angle_unit="rad", **options)
+    assert_clean(events)
+    assert events.origin["options"]["energy_unit"] == "GeV"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"energy_unit": "GeV"}, "is in TeV, but --energy-unit"),
+        ({"energy_unit": "kg"}, "must be such as GeV"),
+        ({"angle_unit": "rad"}, "is in deg, but --angle-unit"),
+        ({"energy": "log10_E"}, "logarithmic"),
+        ({"sigma": "sgma"}, "no column 'sgma'"),
+        ({"dec": "a", "zenith": "b"}, "not both"),
+    ],
+)
+def test_options_that_contradict_the_table_are_refused(options, message):
+    table = {"E [TeV]": [100], "log10_E": [2], "type": ["track"], "dec_deg": [10]}
+    with pytest.raises(InputError, match=message):
+        read_events(table, **options)
+
+
 def test_a_column_dE_is_not_a_declination(tmp_path):
     events = read(tmp_path, "E,dE,topology\n100,20,track\n")
     assert events.sigma[0] == 20

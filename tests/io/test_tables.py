@@ -1,5 +1,8 @@
 import gzip
+import importlib.util
 import json
+import tracemalloc
+import warnings
 from itertools import product
 
 import numpy as np
@@ -52,6 +55,37 @@ TEXTS = {
     + "".join(f"| {line.replace(',', ' | ')} |\n" for line in BODY.splitlines()),
     "vizier": "#\n#Column\tname\t(a9)\n\nname\tenergy\tdec\n \tTeV\tdeg\n----\t------\t---\n"
     + BODY.replace(",", "\t"),
+    "footer of counts": CLEAN + "\nNumber of rows:    3\nNumber of columns: 3\n",
+    "footer as wide as the table": "name energy dec\n" + QUOTED + "3 rows in set\n",
+    "remark below": CLEAN + "\nTaken from the paper, with thanks\nSee its Table 2\n",
+    "heasarc batch": "BatchStart\nname|energy|dec\n----+------+---\n"
+    + BODY.replace(",", "|")
+    + "BatchEnd\n",
+    "heasarc text": "Results from heasarc_x: A list\nCoordinate system:  Equatorial\n"
+    + "".join(f"|{line.replace(',', '|')}|\n" for line in CLEAN.splitlines()),
+    "padded tabs": "name \t\t energy [TeV] \t\t\t dec\n" + QUOTED.replace(" -", " \t -"),
+    "units under some columns": "name        energy    dec\n            (GeV)     (°, J2000)\n"
+    '"Pérez 1"   47600     -1.8\n007         1170500   28\n"NGC 1068"  3250      -0.01\n',
+    "tabular": r"""\begin{table} \caption{Three}
+        \begin{tabular}{lrr} % From the paper.
+        \toprule
+        \textbf{name} & energy & dec \\
+         & (GeV) & (deg) \\ \hline
+        Pérez~1 & $4.76\times10^{4}$ & $-$1.8 \\
+        007$^{a}$ & 1170500 & 28 \\
+        NGC\,1068 & 3250 & $-0.01$
+        \end{tabular} \end{table}""",
+    "deluxetable": r"""\begin{deluxetable*}{lrr}
+        \tablehead{
+          \colhead{name} & \colhead{energy} &
+          \colhead{dec} \\ \colhead{} & \colhead{(GeV)} & \colhead{(deg)} \\
+          \colhead{(1)} & \colhead{(2)} & \colhead{(3)}}
+        \startdata
+        Pérez 1\tablenotemark{a} & 47600 & -1.8 \\
+        007 & 1170500 & \phn28 \\
+        NGC 1068 & 3250 & -0.01
+        \enddata
+        \end{deluxetable*}""",
     "json columns": json.dumps(COLUMNS),
     "json records": pd.DataFrame(COLUMNS).to_json(orient="records"),
 }
@@ -93,7 +127,15 @@ def test_one_letter_in_a_short_file_is_decoded_rightly(saved, name, encoding):
     assert tables.read_text(table, "name").tolist() == [name]
 
 
-@pytest.mark.parametrize("form", ["fits", "votable", "ascii.ecsv", "ascii.mrt", "ascii.ipac"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "fits",
+        "votable",
+        "hdf5",
+        *(f"ascii.{name}" for name in ["ecsv", "mrt", "ipac", "tdat", "latex", "aastex"]),
+    ],
+)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_astronomers_formats_are_told_by_content(saved, form, pack):
     names = ["Perez 1", *NAMES[1:]]
@@ -101,8 +143,66 @@ def test_astronomers_formats_are_told_by_content(saved, form, pack):
         [names, np.multiply(ENERGY, 1e3), DEC], names=list(COLUMNS), units={"energy": "GeV"}
     )
     path = saved("", "list.txt")
-    table.write(path, format=form, overwrite=True)
+    table.meta["table_name"] = "list"
+    with warnings.catch_warnings(action="ignore"):  # Each writer has its own wishes for metadata.
+        table.write(
+            path,
+            format=form,
+            overwrite=True,
+            **({"serialize_meta": True} if form == "hdf5" else {}),
+        )
     assert_clean(saved(pack(path.read_bytes()), "list.txt"), names)
+
+
+def test_html_and_sextractor(saved):
+    assert_clean(saved(pd.DataFrame(COLUMNS).to_html(index=False)))
+    table = tables.read_table(saved("#   1 NUMBER  Count\n#   2 DELTA_J2000  Dec  [deg]\n1 -1.8\n"))
+    assert tables.read_numbers(table, "DELTA_J2000", "arcmin") == [-108]
+
+
+def test_parquet_is_read_or_names_its_package(saved):
+    path = saved(b"PAR1")
+    if importlib.util.find_spec("pyarrow"):
+        pd.DataFrame(COLUMNS).to_parquet(path)
+        assert_clean(path)
+    else:
+        with pytest.raises(InputError, match="needs another package: pyarrow"):
+            tables.read_table(path)
+
+
+@pytest.mark.parametrize("kind", ["", 'datatype="char"'])
+def test_a_votables_field_without_a_length_is_read_whole(saved, kind):
+    fields = "".join(f'<FIELD name="{name}" {kind}/>' for name in COLUMNS)
+    rows = "".join(
+        f"<TR><TD>{row.replace(',', '</TD><TD>')}</TD></TR>" for row in BODY.splitlines()
+    )
+    table = f"<TABLE>{fields}<DATA><TABLEDATA>{rows}</TABLEDATA></DATA></TABLE>"
+    text = f'<?xml version="1.0"?><VOTABLE version="1.3"><RESOURCE>{table}</RESOURCE></VOTABLE>'
+    assert_clean(saved(text.replace("é", "e")), ["Perez 1", *NAMES[1:]])
+
+
+def test_formatted_empty_cells_of_a_workbook_take_no_memory(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [list(COLUMNS), *zip(*COLUMNS.values(), strict=True)]:
+        book.active.append(row)
+    book.active["Z50000"].number_format = "0.00"
+    book.save(tmp_path / "list.xlsx")
+    tracemalloc.start()
+    assert_clean(tmp_path / "list.xlsx")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # An object for every cell would take 300 MB.
+
+
+def test_words_are_not_tried_as_units(saved, monkeypatch):
+    """For an unknown word astropy looks through all its units for similar ones, which is slow."""
+    searches = []
+    monkeypatch.setattr(
+        "difflib.get_close_matches", lambda word, *_, **__: searches.append(word) or []
+    )
+    rows = (f"remnant{chr(97 + row)},shell,unseen\n" for row in range(26))
+    assert len(tables.read_table(saved("id,kind,state\n" + "".join(rows)))) == 26
+    assert not searches
 
 
 def test_numpy_and_memory(tmp_path):
@@ -141,6 +241,8 @@ def test_workbook(tmp_path):
         ("", "list.csv is empty"),
         ("name,energy,dec\n", "no rows of data"),
         (CLEAN + "Mrk 421,1", "line 5 has 2 values.*cut off"),
+        (CLEAN + "Mrk", "line 5 has 1 values.*cut off"),
+        (CLEAN + "\nSecond part\n" + BODY, "line 6 has 1 values"),
         (CLEAN + "Mrk 421,1,5,2,5\n", "line 5 has 5 values.*quotes"),
         ("\n" + CLEAN.replace("3.25", "high"), "line 5, column 'energy': 'high' is not a number"),
         ("name;energy;dec\na;1,234;5\n", "line 2, column 'energy': '1,234' is ambiguous"),
@@ -192,6 +294,16 @@ def test_absent_and_oversized_files(saved, tmp_path):
 def test_rows_skipped_as_comments_are_noted(saved):
     (note,) = tables.read_table(saved(TEXTS["comments"])).meta["notes"]
     assert note.endswith("comments: 1, from line 6.")
+
+
+def test_text_below_the_table_is_noted(saved):
+    (note,) = tables.read_table(saved(TEXTS["remark below"])).meta["notes"]
+    assert note.endswith("skipped, from line 6.")
+
+
+@pytest.mark.parametrize("columns", [{"t": [48400, 58000]}, {"t (MJD)": [48400]}])
+def test_an_early_mjd_is_read_if_the_column_shows_what_it_is(columns):
+    assert tables.read_mjd(tables.read_table(columns), *columns)[0] == 48400
 
 
 def test_missing_values_are_nan(saved):

@@ -10,7 +10,13 @@ from nubayes import __version__
 from nubayes import flavor as library
 from nubayes.checks import option
 from nubayes.cli.flags import with_flags
-from nubayes.flavor.options import FlavorOptions, IndexWidth, SampleSettings, SpectralIndex
+from nubayes.flavor.options import (
+    EventColumns,
+    FlavorOptions,
+    IndexWidth,
+    SampleSettings,
+    SpectralIndex,
+)
 
 FORMAT_VERSION = 1
 
@@ -23,6 +29,7 @@ def flavor(
         typer.Argument(help="Event list: energy (TeV), topology and optionally id, sigma, dec."),
     ],
     out: Annotated[Path, typer.Option(help="Folder for the results.")],
+    columns: EventColumns,
     model: Annotated[
         str, option("physical, or a reading of the paper: as-printed or as-published.", "NAME")
     ] = "physical",
@@ -39,13 +46,14 @@ def flavor(
     Examples:
       nubayes flavor events.csv --out run
       nubayes flavor HESE_data.json --out hese --gamma 2.87 --gamma-sd 0.2
+      nubayes flavor list.csv --out run --topology shape --energy-unit GeV --angle-unit rad
     """
     from nubayes.flavor.posterior import resolve
     from nubayes.io.output import result_folder
     from nubayes.kit.progress import progress_bar
 
     chosen = library.get_model(model, index=gamma, index_sd=gamma_sd, **asdict(settings))
-    listed = library.read_events(events)
+    listed = library.read_events(events, **asdict(columns))
     chosen = resolve(chosen, listed)
     identity = {
         "command": "flavor",

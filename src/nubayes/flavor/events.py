@@ -1,7 +1,7 @@
 """Event lists: what each event deposited, how it looked and where it came from."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -12,10 +12,13 @@ from astropy.table import Table
 from numpy.typing import NDArray
 
 from nubayes.arrays import Floats
+from nubayes.checks import takes
 from nubayes.errors import InputError
 from nubayes.flavor.models import Model
+from nubayes.flavor.options import EventColumns
 from nubayes.flavor.physics.channels import DOUBLE_CASCADE, SHOWER, TOPOLOGIES, TRACK
-from nubayes.io import cells, sky, tables
+from nubayes.io import cells, measures, sky, tables
+from nubayes.io.frames import ICRS
 from nubayes.io.tables import find_column
 
 Texts = NDArray[np.object_]
@@ -46,6 +49,8 @@ _TOPOLOGY = (
     *("topology", "morphology", "recomorphology", "eventtopology", "eventtype", "topo"),
     *("signature", "type", "class"),
 )
+_ZENITH = ("zenith", "recozenith", "zen", "zenithangle")
+_COSINE = ("coszenith", "coszen", "cosz", "costheta")
 _SPELLINGS = {
     **dict.fromkeys(["shower", "cascade", "singlecascade", "casc", "s", "c"], SHOWER),
     **dict.fromkeys(["track", "startingtrack", "t"], TRACK),
@@ -73,7 +78,7 @@ class EventList:
     problem
         Why the row cannot be used under any model, or "".
     origin
-        The name, hash and size of the file.
+        The name, hash and size of the file, and any ``options`` it was read with.
     remarks
         Notes on the file as a whole, such as rows that were skipped.
 
@@ -151,7 +156,8 @@ class EventList:
         )
 
 
-def read_events(source: Any) -> EventList:
+@takes(EventColumns)
+def read_events(source: Any, **options: Any) -> EventList:
     """Read an event list from a file, an astropy table, a pandas frame or a mapping of columns.
 
     Parameters
@@ -167,38 +173,55 @@ def read_events(source: Any) -> EventList:
       id  energy  sigma topology   dec
     0  1   200.0   30.0   shower -30.0
     """
+    columns = EventColumns(**options)
+    given = {name: value for name, value in asdict(columns).items() if value is not None}
     if isinstance(source, EventList):
+        if given:
+            raise InputError("These events are read already. Give the options with their table.")
         return source
     table = tables.read_table(source, max_rows=MAX_EVENTS)
     _name_printed_columns(table)
     problem = np.full(len(table), "", object)
-    column = find_column(table, _ENERGY)
-    if column is None:
-        raise tables.missing_column(table, "'energy'", "Add it, with each deposit in TeV.")
-    scale = tables.unit_scale(table, column, "TeV", _release_unit(column))
-    energy = _read_cells(table, column, problem) * scale
-    energy[~np.isfinite(energy) | (energy <= 0)] = np.nan
-    problem[np.isnan(energy) & (problem == "")] = "no energy"
-    if scale == 1 and tables.stated_unit(table, column) is None:
-        _refuse_gev(table, column, energy[~np.isnan(energy)])
-    topology = _read_topology(table, problem)
-    sigma = _read_error(table, energy, scale, problem)
-    names = find_column(table, _ID)
-    ids = tables.read_text(table, names) if names else np.arange(1, len(table) + 1).astype(str)
+    energy, scale = _read_energy(table, columns, problem)
+    topology = _read_topology(table, columns.topology, problem)
+    sigma = _read_error(table, columns.sigma, energy, scale, problem)
+    names = find_column(table, _ID, columns.name)
+    ids = tables.read_names(table, names) if names else np.arange(1, len(table) + 1).astype(str)
     return EventList(
         id=ids.astype(object),
         energy=energy,
         sigma=sigma,
         topology=topology,
-        zenith=_read_zenith(table),
+        zenith=_read_zenith(table, columns),
         problem=problem,
-        origin=table.meta["origin"],
-        remarks=tuple(table.meta.get("notes", ())),
+        origin=table.meta["origin"] | ({"options": given} if given else {}),
+        remarks=tuple(table.meta["notes"]),
     )
 
 
-def _release_unit(column: str) -> units.UnitBase | None:
-    return cells.parse_unit(_HESE_UNITS.get(column.casefold(), ""))
+def _read_energy(table: Table, columns: EventColumns, problem: Texts) -> tuple[Floats, float]:
+    """Return the deposits in TeV, and the factor that took them there."""
+    column = find_column(table, _ENERGY, columns.energy)
+    if column is None:
+        raise tables.missing_column(table, "'energy'", "Name the deposited energy with --energy.")
+    if measures.scale_of(table, column) != "linear":
+        raise InputError(
+            f"{table.meta['label']}, column '{column}' is logarithmic. Give 10 to its power."
+        )
+    stated = tables.stated_unit(table, column)
+    assumed = cells.parse_unit(columns.energy_unit or _HESE_UNITS.get(column.casefold(), ""))
+    if columns.energy_unit:
+        if assumed is None or not assumed.is_equivalent("TeV"):
+            raise InputError(f"--energy-unit must be such as GeV, not '{columns.energy_unit}'.")
+        if stated not in (None, assumed):
+            raise tables.unit_clash(table, column, f"--energy-unit says {assumed}")
+    scale = tables.unit_scale(table, column, "TeV", assumed)
+    energy = _read_cells(table, column, problem) * scale
+    energy[~np.isfinite(energy) | (energy <= 0)] = np.nan
+    problem[np.isnan(energy) & (problem == "")] = "no energy"
+    if stated is None and assumed is None:
+        _refuse_gev(table, column, energy[~np.isnan(energy)])
+    return energy, scale
 
 
 def _name_printed_columns(table: Table) -> None:
@@ -227,14 +250,14 @@ def _refuse_gev(table: Table, column: str, energy: Floats) -> None:
         raise InputError(
             f"{table.meta['label']}: the unit of the column '{column}' is ambiguous. Read as TeV, "
             f"most deposits exceed 20 PeV. Write the heading as '{column} [GeV]' or "
-            f"'{column} [TeV]'."
+            f"'{column} [TeV]', or give --energy-unit."
         )
 
 
-def _read_topology(table: Table, problem: Texts) -> NDArray[np.int_]:
-    remedy = "Add it, with 'shower', 'track' or 'double cascade' in each row."
-    column = tables.require_column(table, _TOPOLOGY, remedy=remedy)
-    codes, words = pd.factorize(tables.read_text(table, column).astype(object))
+def _read_topology(table: Table, chosen: str | None, problem: Texts) -> NDArray[np.int_]:
+    remedy = "Name it with --topology. It holds 'shower', 'track' or 'double cascade' in each row."
+    column = tables.require_column(table, _TOPOLOGY, chosen, remedy=remedy)
+    codes, words = pd.factorize(tables.read_text(table, column))
     known = _SPELLINGS | (_HESE_CODES if column.casefold() == "recomorphology" else {})
     keys = [  # Without a spreadsheet's ".0", a plural's "s" or punctuation.
         re.sub(r"\.0$|(?<=..)s$|[\W_]", "", normalize("NFKC", word).casefold()) for word in words
@@ -259,7 +282,9 @@ def _name_signed_errors(table: Table) -> None:
                 table.rename_column(name, f"{word}_{side}{unit}")
 
 
-def _read_error(table: Table, energy: Floats, energy_scale: float, problem: Texts) -> Floats:
+def _read_error(
+    table: Table, chosen: str | None, energy: Floats, energy_scale: float, problem: Texts
+) -> Floats:
     """Return the errors in TeV: of a pair the larger, as in the paper. Zero means none given."""
 
     def read(column: str) -> Floats:
@@ -270,13 +295,14 @@ def _read_error(table: Table, energy: Floats, energy_scale: float, problem: Text
             return numbers * energy
         return numbers * (tables.unit_scale(table, column, "TeV") if unit else energy_scale)
 
-    _name_signed_errors(table)
+    if chosen is None:
+        _name_signed_errors(table)
     stems = (*_ERROR, "energy", "edep")
     pair = [find_column(table, tuple(s + end for s in stems for end in side)) for side in _SIDES]
-    single = find_column(table, _ERROR + _RELATIVE_ERROR) or _delta_e(table)
+    single = find_column(table, _ERROR + _RELATIVE_ERROR, chosen) or _delta_e(table)
     sigma = read(single) if single else np.full(len(table), np.nan)
     problem[(sigma < 0) & (problem == "")] = "negative error"
-    if all(pair):
+    if all(pair) and chosen is None:
         low, high = (np.abs(read(str(column))) for column in pair)
         named_as_errors = re.search("err|sig|unc|delta", str(pair[0]).casefold())
         if not named_as_errors and not (high < energy).any():  # The ends of an interval.
@@ -297,30 +323,35 @@ def _delta_e(table: Table) -> str | None:
     return next((name for name in table.colnames if re.match(r"dE(\W|_|$)", name)), None)
 
 
-def _read_zenith(table: Table) -> Floats:
+def _read_zenith(table: Table, columns: EventColumns) -> Floats:
     """Return zenith angles in degrees. At the South Pole they are the declination plus 90."""
-    if column := find_column(table, ("coszenith", "coszen", "cosz", "costheta")):
-        cosine = tables.read_numbers(table, column)
-        tables.refuse_rows(table, column, np.abs(cosine) > 1, "is not a cosine. Correct it")
-        return np.degrees(np.arccos(cosine))
-    if column := find_column(table, ("zenith", "recozenith", "zen", "zenithangle")):
-        return _read_polar_angle(table, column, least=0, telling_values=1)
+    unit = columns.angle_unit
+    if not columns.dec:
+        if not columns.zenith and (column := find_column(table, _COSINE)):
+            cosine = tables.read_numbers(table, column)
+            tables.refuse_rows(table, column, np.abs(cosine) > 1, "is not a cosine. Correct it")
+            return np.degrees(np.arccos(cosine))
+        if column := find_column(table, _ZENITH, columns.zenith):
+            return _read_polar_angle(table, column, unit, least=0, telling_values=1)
     names = tuple(name for name in sky.DEC_NAMES if name != "de" or not _delta_e(table))
-    if column := find_column(table, names):
-        return _read_polar_angle(table, column, least=-90, telling_values=3)
-    latitude, longitude = ("glat", "galacticlatitude", "b"), ("glon", "l")
-    if find_column(table, latitude) and find_column(table, longitude):
-        _, dec = sky.read_positions(table)
-        return dec + 90
+    column = find_column(table, names, columns.dec)
+    if column and sky.stated_frame(table, column, column) == ICRS:
+        return _read_polar_angle(table, column, unit, least=-90, telling_values=3)
+    if column or sky.has_positions(table):
+        return sky.read_positions(table, dec=column, angle_unit=unit)[1] + 90
     return np.full(len(table), np.nan)
 
 
-def _read_polar_angle(table: Table, column: str, *, least: int, telling_values: int) -> Floats:
+def _read_polar_angle(
+    table: Table, column: str, unit: str | None, *, least: int, telling_values: int
+) -> Floats:
     """Return a column that spans 180 degrees from `least`, as degrees above `least`.
 
     Without a unit, it is refused if it has `telling_values` different values that all fit radians.
     """
-    angle, has_unit = tables.read_angles(table, column, unit=_HESE_UNITS.get(column.casefold()))
+    sky.check_angle_unit(table, (column,), unit)
+    unit = unit or _HESE_UNITS.get(column.casefold())
+    angle, has_unit = tables.read_angles(table, column, unit=unit)
     most = least + 180
     outside = (angle < least - sky.ROUNDING) | (angle > most + sky.ROUNDING)
     problem = f"lies outside {least} to {most} degrees. Check the value and its unit"
@@ -329,6 +360,6 @@ def _read_polar_angle(table: Table, column: str, *, least: int, telling_values: 
     if not has_unit and len(seen) >= telling_values and 0 < seen.max() <= np.radians(most + 1):
         raise InputError(
             f"{table.meta['label']}: the unit of the column '{column}' is ambiguous. Every value "
-            f"would fit radians. Write the heading as '{column} [rad]' or '{column} [deg]'."
+            f"would fit radians. Write the heading as '{column} [rad]', or give --angle-unit."
         )
     return np.clip(angle - least, 0, 180)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from nubayes.checks import checked, option
+from nubayes.errors import InputError
 
 #: The spectral indices that a prior may be centred on, and that a population fit covers.
 INDEX_RANGE = (1.5, 4.0)
@@ -43,6 +44,29 @@ def _read_ratio(given: Any) -> tuple[float, ...] | None:
             "numbers for e:mu:tau, none negative and not all zero."
         )
     return ratio
+
+
+@checked
+@dataclass(frozen=True, kw_only=True)
+class EventColumns:
+    """Which columns of an event list hold what, where its headings do not say."""
+
+    energy: Annotated[str | None, option("The deposited energy.", "COLUMN")] = None
+    energy_unit: Annotated[
+        str | None, option("Its unit and its error's, where the file does not say [TeV].", "UNIT")
+    ] = None
+    sigma: Annotated[str | None, option("The deposit's error.", "COLUMN")] = None
+    topology: Annotated[str | None, option("Shower, track or double cascade.", "COLUMN")] = None
+    dec: Annotated[str | None, option("The declination.", "COLUMN")] = None
+    zenith: Annotated[str | None, option("In its place, the zenith angle.", "COLUMN")] = None
+    angle_unit: Annotated[
+        str | None, option("That angle's unit, where the file does not say [deg].", "deg|rad")
+    ] = None
+    name: Annotated[str | None, option("The events' ids.", "COLUMN")] = None
+
+    def __post_init__(self) -> None:
+        if self.dec and self.zenith:
+            raise InputError("Give --dec or --zenith, not both.")
 
 
 @checked

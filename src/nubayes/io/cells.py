@@ -5,15 +5,20 @@ import re
 import warnings
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial
 
 import dateutil.parser
 from astropy import units
 
+from nubayes.io.frames import EQUINOX
+
 #: Spellings of "no value", in lower case.
 MISSING = frozenset(
-    ["", "-", "--", "---", "–", "...", "?", "na", "n/a", "#n/a", "nan", "none", "null"]
+    ["", "-", "--", "---", "–", "...", "?", "~", "na", "n/a", "#n/a", "nan", "none", "null"]
 )
+
+#: Numbers that catalogues write for "no value".
+PLACEHOLDERS = (-999.0, -9999.0, math.inf, -math.inf)
 
 #: Units that are recognised in any letter case, also as the end of a column's name.
 COMMON_UNITS = {
@@ -27,7 +32,17 @@ COMMON_UNITS = {
 
 DEGREES_PER_HOUR = 15
 
-_EPOCH = re.compile(r"\b[JB](1950|2000)(\.0)?\b")
+#: Text in brackets, which may hold more of them, as in ``[1/(GeV s)]``.
+BRACKETS = re.compile(r"\[[^\]]*\]|\((?:[^()]|\([^()]*\))*\)")
+
+#: Words for units that astropy spells otherwise, in lower case.
+UNIT_WORDS = {
+    **dict.fromkeys(["sec", "secs", "second", "seconds"], "s"),
+    **dict.fromkeys(["mins", "minute", "minutes"], "min"),
+    **{"hrs": "h", "days": "d", "weeks": "wk", "years": "yr", "ergs": "erg", "photons": "ph"},
+    **{name.lower(): name for name in ["GeV", "TeV"]},
+}
+
 _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 or 1.234
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")  # 1,234,567.8
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")  # 0,5 or 1.25e3
@@ -39,15 +54,23 @@ _TYPOGRAPHY = str.maketrans("−–\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}",
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
 
 
+@lru_cache(maxsize=4096)
 def parse_unit(text: str) -> units.UnitBase | None:
-    """Return the unit that `text` spells, as in ``10^3 GeV`` or ``deg, J2000``, or None."""
-    text = _EPOCH.sub("", text).strip('#[]()"., ')
+    """Return the unit that `text` spells, as in ``10^3 GeV`` or ``(deg, J2000)``, or None."""
+    text = re.sub(r"[${}]|\(\)", "", EQUINOX.sub("", text)).strip('#"., ')
+    text = text[1:-1].strip("., ") if BRACKETS.fullmatch(text) else text
     if text.casefold() in COMMON_UNITS:
         return COMMON_UNITS[text.casefold()]
-    unit = units.Unit(text, parse_strict="silent")
-    if not isinstance(unit, units.UnrecognizedUnit):
-        return unit if getattr(unit, "bases", None) else None  # A bare number is no unit.
-    words = re.split(r"[\s,;]+", text.casefold())
+    text = re.sub(r"[A-Za-z]+", lambda word: UNIT_WORDS.get(word[0].lower(), word[0]), text)
+    # astropy is slow over unknown words, as it looks for similar ones.
+    if set(re.findall(r"[A-Za-z]{2,}", text)) <= units.get_current_unit_registry().registry.keys():
+        with warnings.catch_warnings(action="ignore"):  # Of two slashes, as in erg/cm2/s.
+            unit = units.Unit(text, parse_strict="silent")
+        if not isinstance(unit, units.UnrecognizedUnit):
+            return unit if getattr(unit, "bases", True) else None  # A bare number is no unit.
+    if re.search(r"[/^]|[a-z]-?\d", text):  # One word of a compound unit is not the unit.
+        return None
+    words = re.split(r"[\s,;()\[\]]+", text.casefold())
     named = [COMMON_UNITS[word] for word in words if word in COMMON_UNITS]
     return named[0] if len(named) == 1 else None
 

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,14 @@ from astropy.table import Column, Table
 from numpy.typing import NDArray
 
 from nubayes.errors import InputError
-from nubayes.io.cells import MISSING, decimal_marks, parse_unit
+from nubayes.io.cells import BRACKETS, MISSING, decimal_marks, parse_unit
+from nubayes.io.frames import EQUINOX
 
 Row = tuple[int, list[str]]  # The line's number and its cells.
 Splitter = Callable[[list[str]], Iterator[Row]]
+
+#: The key in a table's metadata for the lines' numbers, the notes and the decimal marks.
+TEXT_META = "nubayes.text"
 
 _SAMPLE_ROWS = 500  # The first rows, from which the delimiter and the header are told.
 # A number, with any decimal mark, or a sexagesimal angle.
@@ -24,7 +28,10 @@ _NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:\s°'\"′hdms]*([eEdD][-+]?\d+)?")
 _RULE = re.compile(r"[-=+:|\s]*(--|==)[-=+:|\s]*|```\w*")
 _SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!")
 # Text in quotes, or a word together with a unit in brackets, as in "dec [deg]".
-_WORD = re.compile(r'"([^"]*)"|(\S+(?:\s+[\[(][^\])]*[\])])?)')
+_WORD = re.compile(rf'"([^"]*)"|((?:{BRACKETS.pattern}|\S)+(?:\s+(?:{BRACKETS.pattern}))?)')
+# How archives and databases close a table.
+_FOOTER = re.compile(r"Number of (rows|columns)\b|BatchEnd|\(\d+ rows?\)|\d+ rows? in set")
+_VIZIER_COLUMN = re.compile(r"#Column\s+(\S+)\s+\S+\s+(.*)")  # Its name, format and description.
 
 
 def _split_on(delimiter: str) -> Splitter:
@@ -46,10 +53,12 @@ def _split_on(delimiter: str) -> Splitter:
 
 def _split_on_spaces(lines: list[str]) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
-        if '"' in line or "[" in line or "(" in line:
-            cells = [quoted or word for quoted, word in _WORD.findall(line)]
-        else:
+        if not ('"' in line or "[" in line or "(" in line):
             cells = line.split()
+        elif not BRACKETS.sub("", line).strip("# \t"):  # A row of units, each in its brackets.
+            cells = BRACKETS.findall(line)
+        else:
+            cells = [quoted or word for quoted, word in _WORD.findall(line)]
         if len(cells) > 1 and cells[0] == "#":  # The mark of a commented header is no column.
             cells = ["#" + cells[1], *cells[2:]]
         yield number, cells
@@ -68,15 +77,17 @@ def parse_text(text: str, label: str) -> Table:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     try:
         split = max(_SPLITTERS, key=lambda split: _fit(_sample(_filled(split(lines)))))
-        return parse_rows(split(lines), label)
+        is_aligned = split in (_split_on_spaces, _split_on_gaps)
+        return parse_rows(split(lines), label, lines if is_aligned else None)
     except csv.Error as error:
         raise InputError(f"{label} is not a readable table ({error}). Check its quotes.") from error
 
 
-def parse_rows(rows: Iterable[Row], label: str) -> Table:
+def parse_rows(rows: Iterable[Row], label: str, aligned: list[str] | None = None) -> Table:
     """Return the table in numbered rows of cells, without titles, comments and empty rows.
 
-    Without a header, the columns are called ``col1``, ``col2`` and so on.
+    Without a header, the columns are called ``col1``, ``col2`` and so on. `aligned` are the lines,
+    if only spaces part their cells.
     """
     rows = _filled(rows)
     sample = _sample(rows)
@@ -92,21 +103,42 @@ def parse_rows(rows: Iterable[Row], label: str) -> Table:
         names[0] = names[0].lstrip("# ")
         body = sample[header + 1 :]
         if body and _is_units(body[0][1]):
-            units, body = body[0][1], body[1:]
-    lines, cells, commented = _gather(chain(body, rows), names, label)
+            (number, units), body = body[0], body[1:]
+            if aligned and len(units) < len(names):
+                units = _place_under(
+                    names, aligned[sample[header][0] - 1], units, aligned[number - 1]
+                )
+    comments = [" ".join(cells) for _, cells in sample[: header or 0]]
+    described = {match[1]: match[2] for match in map(_VIZIER_COLUMN.match, comments) if match}
+    lines, cells, notes = _gather([*body, *rows], names, label)
     step = 1 + len(lines) // _SAMPLE_ROWS
     marks = decimal_marks(cells[::step].ravel())
-    table = Table(
-        meta={"lines": np.array(lines, dtype=int), "commented": commented, "decimal_marks": marks}
-    )
+    own = {"lines": np.array(lines, dtype=int), "notes": notes, "decimal_marks": marks}
+    table = Table(meta={"comments": comments, TEXT_META: own})
     for index, name in enumerate(names):
         if name or any(cells[:, index]):
-            unit = parse_unit(units[index]) if index < len(units) else None
+            under = units[index] if index < len(units) else ""
+            description = f"{described.get(name, '')} {under}".strip()
             name = name or f"col{index + 1}"
             while name in table.colnames:  # Keep both, so that `find_column` sees the clash.
                 name += "_"
-            table[name] = Column(cells[:, index], unit=unit)
+            table[name] = Column(cells[:, index], unit=parse_unit(under), description=description)
     return table
+
+
+def _place_under(names: list[str], header: str, units: list[str], line: str) -> list[str]:
+    """Return for each name the unit that is typed under it, or ""."""
+
+    def spans(cells: list[str], text: str) -> Iterator[tuple[int, int]]:
+        end = 0
+        for cell in (cell.lstrip("# ") for cell in cells):
+            start = text.find(cell, end)
+            yield start, (end := start + len(cell))
+
+    placed, headings = [""] * len(names), np.array(list(spans(names, header)))
+    for unit, span in zip(units, spans(units, line), strict=True):
+        placed[np.abs(headings - span).min(axis=1).argmin()] = unit
+    return placed
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -140,9 +172,13 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _is_units(cells: list[str]) -> bool:
-    """Whether a row holds units, as under VizieR's headers: a known one, and no numbers."""
-    texts = [cell.strip("#[]() ") for cell in cells if cell.casefold() not in MISSING]
-    return not _count_numbers(texts) and any(len(text) > 2 and parse_unit(text) for text in texts)
+    """Whether a row holds units, as under VizieR's headers: a unit or an equinox, no numbers."""
+    texts = [cell.strip("# ") for cell in cells if cell.casefold() not in MISSING]
+    if _count_numbers([text.strip("[]() ") for text in texts]):
+        return False
+    return any(
+        (len(text) > 2 and parse_unit(text)) or EQUINOX.fullmatch(text[1:-1]) for text in texts
+    )
 
 
 def _width(cells: list[str]) -> int:
@@ -156,21 +192,22 @@ def _usual_width(sample: list[Row]) -> int:
     return Counter(len(cells) for cells in reversed(rows)).most_common(1)[0][0]
 
 
-def _fit(sample: list[Row]) -> tuple[bool, bool, float]:
+def _fit(sample: list[Row]) -> tuple[bool, bool, float, bool]:
     """Rank a way of splitting lines into cells.
 
-    In order of importance: it gives columns of numbers, it gives a header for them, and a large
-    share of the rows have the usual width.
+    In order of importance: it gives columns of numbers, it gives a header for them, a large share
+    of the rows have the usual width, and the header is no wider.
     """
     rows = [cells for _, cells in sample if _is_data(cells)]
     if not rows or (width := _usual_width(sample)) < 2:
         splits_last_row = bool(sample) and _width(sample[-1][1]) > 1
-        return False, False, float(splits_last_row)
+        return False, False, float(splits_last_row), False
     header = _find_header(sample)
     body = sample if header is None else sample[header + 1 :]
     named = header is not None and _width(sample[header][1]) >= min(map(_width, rows))
     agree = [len(cells) == width for _, cells in body if _is_data(cells)]
-    return True, named, round(sum(agree) / max(len(agree), 1), 1)
+    fits = header is not None and _width(sample[header][1]) <= width
+    return True, named, round(sum(agree) / max(len(agree), 1), 1), fits
 
 
 def _find_header(sample: list[Row]) -> int | None:
@@ -199,14 +236,38 @@ def _find_header(sample: list[Row]) -> int | None:
     return first if counts[first] < min(counts[i] for i in others) else None
 
 
-def _gather(
-    rows: Iterable[Row], names: list[str], label: str
-) -> tuple[list[int], NDArray[Any], list[int]]:
-    """Return the data's line numbers and cells, and the lines of comments that look like data.
+def _cut_footer(rows: list[Row], width: int) -> list[str]:
+    """Remove a closing total and the text after the table. Return a note, unless that is known."""
+    end = len(rows)
+    while end > 1 and (_is_known_footer(rows[end - 1][1]) or not _is_data(rows[end - 1][1])):
+        end -= 1
+    for start in range(end, len(rows)):
+        number, cells = rows[start]
+        if _is_known_footer(cells):
+            del rows[start:]
+            break
+        # Only an empty line or a rule tells a remark from a row that is cut off or has no values.
+        is_apart = number > rows[start - 1][0] + 1
+        if is_apart and not _is_comment(cells) and (len(cells) != width or _width(cells) == 1):
+            del rows[start:]
+            return [f"The text after the table was skipped, from line {number}."]
+    return []
 
-    Comments, repeated headers and a closing total are left out.
+
+def _is_known_footer(cells: list[str]) -> bool:
+    is_total = cells[0].strip(" :").casefold() in ("total", "totals", "sum")
+    return is_total or _FOOTER.match(" ".join(cells).strip()) is not None
+
+
+def _gather(
+    rows: list[Row], names: list[str], label: str
+) -> tuple[list[int], NDArray[Any], list[str]]:
+    """Return the data's line numbers and cells, and notes on skipped lines that may be data.
+
+    Comments, repeated headers and a footer are left out.
     """
     width, needed = len(names), _width(names)
+    notes = _cut_footer(rows, width)
     commented: list[int] = []
     lines: list[int] = []
     flat: list[str] = []
@@ -229,6 +290,9 @@ def _gather(
             cells = (cells + [""] * width)[:width]
         lines.append(number)
         flat += cells
-    if lines and flat[-width].strip(" :").casefold() in ("total", "totals", "sum"):
-        del lines[-1], flat[-width:]
-    return lines, np.array(flat, dtype=object).reshape(len(lines), width), commented
+    if commented:
+        notes.append(
+            f"Rows starting with # were skipped as comments: {len(commented):,}, "
+            f"from line {commented[0]}."
+        )
+    return lines, np.array(flat, dtype=object).reshape(len(lines), width), notes

@@ -1,32 +1,36 @@
 """Sky positions from a table, however it spells them."""
 
+import re
+
 import numpy as np
 from astropy import units
 from astropy.table import Table
 
 from nubayes.arrays import Floats
 from nubayes.errors import InputError
-from nubayes.io import cells
-from nubayes.io.tables import (
-    find_column,
-    goes_by,
-    read_angles,
-    read_numbers,
-    read_text,
-    refuse_rows,
-    require_column,
-    stated_unit,
-)
+from nubayes.io import cells, tables
+from nubayes.io.formats import is_sky_coordinate
+from nubayes.io.frames import GALACTIC, ICRS, USUAL_YEARS, Frame, equatorial_frame
+from nubayes.io.tables import find_column, goes_by, refuse_rows, require_column, stated_unit
 
-RA_NAMES = ("ra", "raj2000", "ra2000", "raicrs", "rightascension", "alpha", "alphaj2000", "rab1950")
-DEC_NAMES = (
-    *("dec", "de", "decl", "dej2000", "decj2000", "de2000", "dec2000", "deicrs", "decicrs"),
-    *("declination", "delta", "deltaj2000", "deb1950", "decb1950"),
+_ENDINGS = ("", "j2000", "icrs", *(letter + year for year in USUAL_YEARS for letter in ("", "b")))
+RA_NAMES = tuple(stem + end for end in _ENDINGS for stem in ("ra", "rightascension", "alpha"))
+DEC_NAMES = tuple(
+    stem + end for end in _ENDINGS for stem in ("dec", "de", "decl", "declination", "delta")
 )
 _LONGITUDE_NAMES = ("glon", "galacticlongitude", "gallon", "gall", "lii", "l")
 _LATITUDE_NAMES = ("glat", "galacticlatitude", "gallat", "galb", "bii", "b")
-_CDS_PARTS = {"RAh", "RAm", "DE-", "DEd", "DEm"}
 ROUNDING = 0.02  # Degrees by which rounded radians may pass a pole or a full turn.
+
+_PAIR_NAMES = ("coord", "coords", "coord1", "coordinates", "radec")
+# Two angles in a cell are parted by a comma or the second's sign.
+_BETWEEN_ANGLES = re.compile(r"\s*[,;]\s+|,(?=.*\.)|(?<=[^eE\s])\s*(?=[-+−])")
+# The columns of a position in parts, such as RAh or DE-, and each part in hours or degrees.
+_PART = re.compile(r"(ra|de)c?[ _.]?([bj]?\d{4})?[ _.]?([hdms]|d[ms]|cs|-|sign)", re.IGNORECASE)
+_PART_SIZES = {"h": 1, "d": 1, "m": 1 / 60, "dm": 1 / 600}
+_PART_SIZES |= {"s": 1 / 3600, "ds": 1 / 36_000, "cs": 1 / 360_000}
+_GALACTIC = re.compile(r"^galactic\b|\(gal(actic)?\b", re.IGNORECASE)
+_OTHER_SYSTEM = re.compile(r"^(ecl(iptic\b|_FK)|super_?galactic|el(on|at)|sg[lb])", re.IGNORECASE)
 _LARGEST_RADIANS = (6.3, 1.58)  # 2 pi for longitudes and pi / 2 for latitudes, rounded up.
 # So many sources, over so many degrees of declination, rarely all lie below 24 degrees in ra.
 _ENOUGH_SOURCES, _WIDE_FIELD = 4, 30
@@ -38,46 +42,155 @@ def read_positions(
 ) -> tuple[Floats, Floats]:
     """Return each row's J2000 right ascension, in [0, 360), and declination, in degrees.
 
-    Decimal, sexagesimal, galactic and B1950 coordinates are understood. `ra` and `dec` name the
-    columns, and `angle_unit` (``deg`` or ``rad``) gives their unit where the table does not.
+    They may be decimal or sexagesimal, in one column, two or a column for each part, or a
+    SkyCoord. Both are NaN where either has no value. Positions are converted from the frame that
+    the table states, with a note.
+
+    Parameters
+    ----------
+    ra, dec
+        The columns. If one column holds both, it is enough to name it as `ra`.
+    angle_unit
+        ``deg`` or ``rad``, for a table that does not say.
     """
-    if ra is None and dec is None and _CDS_PARTS.issubset(table.colnames):
-        return _join_cds_parts(table)
-    if not (ra or dec or find_column(table, RA_NAMES)):
-        ra, dec = find_column(table, _LONGITUDE_NAMES), find_column(table, _LATITUDE_NAMES)
-    ra = require_column(table, RA_NAMES, ra, remedy="Name the right ascension with --ra.")
-    dec = require_column(table, DEC_NAMES, dec, remedy="Name the declination with --dec.")
-    is_galactic = goes_by(ra, _LONGITUDE_NAMES)
-    if is_galactic != goes_by(dec, _LATITUDE_NAMES):
+    if ra is None and dec is None and (parts := _find_parts(table)):
+        ra, dec = parts["ra"]["h"], parts["de"]["d"]
+        longitude = cells.DEGREES_PER_HOUR * _join(table, parts["ra"], "h")
+        latitude = _join(table, parts["de"], "deg")
+        frame = stated_frame(table, ra, dec)
+    else:
+        ra, dec = _find_columns(table, ra, dec)
+        if is_sky_coordinate(table[ra]):
+            return _from_sky_coordinates(table[ra])
+        frame = stated_frame(table, ra, dec)
+        if ra == dec:
+            table = _split_pairs(table, ra)
+            ra, dec = table.colnames
+        longitude, latitude = _read_angles(table, ra, dec, frame, angle_unit)
+    _refuse_off_sky(table, (ra, dec), (longitude, latitude))
+    latitude = latitude.clip(-90, 90)
+    if frame != ICRS:
+        table.meta["notes"].append(f"Positions were converted to J2000 from the frame {frame}.")
+        longitude, latitude = frame.to_icrs(longitude, latitude)
+    absent = np.isnan(longitude + latitude)
+    return np.where(absent, np.nan, longitude % 360), np.where(absent, np.nan, latitude)
+
+
+def has_positions(table: Table) -> bool:
+    """Whether a table has positions in parts, in one column, or in galactic coordinates."""
+    return bool(_find_parts(table) or _find_other_columns(table))
+
+
+def _find_other_columns(table: Table) -> tuple[str, str] | None:
+    """Return twice a column that holds both angles, or else a galactic pair."""
+    objects = (name for name in table.colnames if is_sky_coordinate(table[name]))
+    if pairs := next(objects, None):
+        return pairs, pairs
+    longitude = find_column(table, _LONGITUDE_NAMES)
+    if longitude and (latitude := find_column(table, _LATITUDE_NAMES)):
+        return longitude, latitude
+    pairs = find_column(table, _PAIR_NAMES)
+    return (pairs, pairs) if pairs else None
+
+
+def _find_columns(table: Table, ra: str | None, dec: str | None) -> tuple[str, str]:
+    """Return the columns of the two angles. They are the same if one column holds both."""
+    if not (ra or dec or find_column(table, RA_NAMES)) and (found := _find_other_columns(table)):
+        return found
+    column = require_column(table, RA_NAMES, ra, remedy="Name the right ascension with --ra.")
+    if ra and not dec and not find_column(table, DEC_NAMES):
+        return column, column
+    return column, require_column(table, DEC_NAMES, dec, remedy="Name the declination with --dec.")
+
+
+def _from_sky_coordinates(coordinates: object) -> tuple[Floats, Floats]:
+    from astropy.coordinates import SkyCoord
+
+    icrs = SkyCoord(coordinates).icrs
+    both = tables.read_table({"ra": icrs.spherical.lon, "dec": icrs.spherical.lat})
+    return tables.read_numbers(both, "ra", "deg"), tables.read_numbers(both, "dec", "deg")
+
+
+def _split_pairs(table: Table, column: str) -> Table:
+    """Return a table of the two angles in cells such as ``02 42 40.8 -00 00 47``."""
+
+    def split(text: str) -> list[str]:
+        if text.casefold() in cells.MISSING:
+            return ["", ""]
+        if len(halves := _BETWEEN_ANGLES.split(text)) == 2:
+            return halves
+        words = text.split()
+        middle = len(words) // 2
+        return [] if len(words) % 2 else [" ".join(words[:middle]), " ".join(words[middle:])]
+
+    pairs = [split(text) for text in tables.read_text(table, column)]
+    problem = "is not a pair of angles. Name the declination with --dec"
+    refuse_rows(table, column, np.array([not pair for pair in pairs]), problem)
+    names = [f"{place} angle of {column}" for place in ("first", "second")]
+    unit = dict.fromkeys(names, stated_unit(table, column))
+    return Table(
+        np.array(pairs, dtype=object), names=names, units=unit, meta=table.meta, copy=False
+    )
+
+
+def stated_frame(table: Table, ra: str, dec: str) -> Frame:
+    """Return the frame that the columns state, or else the table, or else ICRS."""
+
+    def frame(column: str, *statements: object) -> Frame | None:
+        is_equatorial = goes_by(column, RA_NAMES + DEC_NAMES)
+        for words in map(str, statements):
+            if not is_equatorial and _OTHER_SYSTEM.match(words):
+                raise InputError(
+                    f"{table.meta['label']}, column '{column}' is neither equatorial nor "
+                    "galactic. Choose other columns, or give the library a SkyCoord."
+                )
+            if not is_equatorial and _GALACTIC.search(words):
+                return GALACTIC
+            if found := equatorial_frame(words):
+                return found
+        return None
+
+    first, second = (
+        GALACTIC
+        if goes_by(column, _LONGITUDE_NAMES + _LATITUDE_NAMES)
+        else frame(column, column, (info.meta or {}).get("frame"), info.description, info.unit)
+        for column, info in ((name, table[name].info) for name in (ra, dec))
+    )
+    if first != second and (GALACTIC in (first, second) or (first and second)):
         raise InputError(
-            f"{table.meta['label']}: only one of '{ra}' and '{dec}' is galactic. "
-            "Name a matching pair with --ra and --dec."
+            f"{table.meta['label']}: only one of '{ra}' and '{dec}' is in the frame "
+            f"{first or second}. Name a matching pair with --ra and --dec."
         )
-    _check_unit_option(table, (ra, dec), angle_unit)
-    longitude, longitude_known = read_angles(table, ra, hours=not is_galactic, unit=angle_unit)
-    latitude, latitude_known = read_angles(table, dec, unit=angle_unit)
-    for column, angles, low, high in [(ra, longitude, -180, 360), (dec, latitude, -90, 90)]:
-        refuse_rows(table, column, np.isnan(angles), "has no value. Fill it in or remove the row")
+    return first or second or frame(ra, table.meta["frame"]) or ICRS
+
+
+def _read_angles(
+    table: Table, ra: str, dec: str, frame: Frame, angle_unit: str | None
+) -> tuple[Floats, Floats]:
+    check_angle_unit(table, (ra, dec), angle_unit)
+    longitude, ra_known = tables.read_angles(table, ra, hours=frame != GALACTIC, unit=angle_unit)
+    latitude, dec_known = tables.read_angles(table, dec, unit=angle_unit)
+    for angles in (longitude, latitude):
+        angles[np.isin(angles, cells.PLACEHOLDERS)] = np.nan
+    given = ~np.isnan(longitude + latitude)
+    if given.any() and not (ra_known and dec_known):
+        _refuse_ambiguous(table, ra, dec, longitude[given], latitude[given], (ra_known, dec_known))
+    return longitude, latitude
+
+
+def _refuse_off_sky(table: Table, columns: tuple[str, str], angles: tuple[Floats, Floats]) -> None:
+    for column, values, (low, high) in zip(columns, angles, [(-180, 360), (-90, 90)], strict=True):
         refuse_rows(
             table,
             column,
-            (angles < low - ROUNDING) | (angles > high + ROUNDING),
+            (values < low - ROUNDING) | (values > high + ROUNDING),
             f"lies outside {low} to {high} degrees. Check the value, its unit, and whether the "
             "two coordinates are swapped",
         )
-    if not (longitude_known and latitude_known):
-        _refuse_ambiguous(table, ra, dec, longitude, latitude, (longitude_known, latitude_known))
-    latitude = latitude.clip(-90, 90)
-    if is_galactic or "1950" in ra:
-        from astropy.coordinates import SkyCoord
-
-        frame = "galactic" if is_galactic else "fk4"
-        icrs = SkyCoord(longitude, latitude, unit="deg", frame=frame).icrs
-        longitude, latitude = icrs.ra.deg, icrs.dec.deg
-    return longitude % 360, latitude
 
 
-def _check_unit_option(table: Table, columns: tuple[str, str], angle_unit: str | None) -> None:
+def check_angle_unit(table: Table, columns: tuple[str, ...], angle_unit: str | None) -> None:
+    """Raise InputError unless the option is deg or rad, and agrees with what the columns state."""
     if angle_unit is None:
         return
     choices = (units.deg, units.rad)
@@ -85,10 +198,7 @@ def _check_unit_option(table: Table, columns: tuple[str, str], angle_unit: str |
         raise InputError(f"--angle-unit must be deg or rad, not '{angle_unit}'.")
     for column in columns:
         if (stated := stated_unit(table, column)) in choices and stated != asked:
-            raise InputError(
-                f"{table.meta['label']}, column '{column}' is in {stated}, but --angle-unit says "
-                f"{angle_unit}. Leave the option out, or correct the file."
-            )
+            raise tables.unit_clash(table, column, f"--angle-unit says {angle_unit}")
 
 
 def _refuse_ambiguous(
@@ -108,22 +218,44 @@ def _refuse_ambiguous(
             f"{start} Every value would fit radians as well as degrees. {_UNIT_REMEDY}"
         )
     may_be_hours = not known[0] and largest[0] <= 24
-    if may_be_hours and len(table) >= _ENOUGH_SOURCES and np.ptp(latitude) > _WIDE_FIELD:
+    if may_be_hours and len(latitude) >= _ENOUGH_SOURCES and np.ptp(latitude) > _WIDE_FIELD:
         raise InputError(
             f"{start} No right ascension is above 24, so they may be hours. Write the heading as "
             "'ra [hours]', or give --angle-unit deg."
         )
 
 
-def _join_cds_parts(table: Table) -> tuple[Floats, Floats]:
-    """Join the columns RAh, RAm, RAs, DE-, DEd, DEm and DEs of the CDS convention."""
+def _find_parts(table: Table) -> dict[str, dict[str, str]] | None:
+    """Return the columns of the first position that comes in parts, by angle and by part."""
+    positions: dict[str | None, dict[str, dict[str, str]]] = {}
+    for column in table.colnames:
+        if match := _PART.fullmatch(cells.BRACKETS.sub("", column).strip().casefold()):
+            angle, equinox, part = match.groups()
+            positions.setdefault(equinox, {"ra": {}, "de": {}})[angle].setdefault(part, column)
+    whole = (p for p in positions.values() if "h" in p["ra"] and "d" in p["de"])
+    return next((p for p in whole if len(p["ra"]) > 1), None)
 
-    def join(*parts: str) -> Floats:
-        values = [read_numbers(table, part) for part in parts if part in table.colnames]
-        refuse_rows(table, parts[0], np.isnan(values[0] + values[1]), "has no position")
-        return np.array(sum(np.nan_to_num(part) / 60**i for i, part in enumerate(values)))
 
-    sign = np.where(read_text(table, "DE-") == "-", -1, 1)
-    ra, dec = cells.DEGREES_PER_HOUR * join("RAh", "RAm", "RAs"), join("DEd", "DEm", "DEs")
-    refuse_rows(table, "DEd", (dec > 90) | (ra > 360), "is not a position on the sky")
-    return ra % 360, sign * dec
+def _join(table: Table, parts: dict[str, str], unit: str) -> Floats:
+    """Return the sum of an angle's parts in `unit`. A minus sign on any part is the angle's."""
+    sign_column = parts.get("-") or parts.get("sign")
+    total, is_negative = np.zeros(len(table)), np.zeros(len(table), dtype=bool)
+    if sign_column:
+        is_negative = np.isin(tables.read_text(table, sign_column), ["-", "−", "-1"])
+    for part, column in parts.items():
+        if column == sign_column:
+            continue
+        values, stated = tables.read_numbers(table, column), stated_unit(table, column)
+        is_stated = stated is not None and stated.is_equivalent(unit)
+        sizes = np.abs(values) * (
+            tables.unit_scale(table, column, unit) if is_stated else _PART_SIZES[part]
+        )
+        is_negative |= np.signbit(np.nan_to_num(values))
+        if part not in "hd":
+            most = _PART_SIZES["m" if part.endswith("s") else "d"]
+            refuse_rows(table, column, sizes > 1.000001 * most, "is above 60 minutes or seconds")
+        total += sizes if part in "hd" else np.nan_to_num(sizes)
+    if "d" in parts and not sign_column and table[parts["d"]].dtype.kind == "i":
+        problem = "has no sign, as whole numbers cannot be -0. Add a column 'DE-' of signs"
+        refuse_rows(table, parts["d"], (total > 0) & (total < 1) & ~is_negative, problem)
+    return np.where(is_negative, -total, total)

@@ -1,8 +1,8 @@
 """The one reader of users' tables, and the ways to take a column from one.
 
 Cells of text files and spreadsheets stay text until `read_numbers`, `read_angles` or `read_mjd`
-gives them a meaning. Pass these the table as `read_table` returned it, unsliced, so that their
-messages name the right line.
+gives them a meaning. Pass these the table as `read_table` or `select_rows` returned it, so that
+their messages name the right line.
 """
 
 import difflib
@@ -10,11 +10,11 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from astropy import units
 from astropy.table import Table
 from numpy.typing import NDArray
@@ -22,12 +22,15 @@ from numpy.typing import NDArray
 from nubayes.arrays import Floats, Mask
 from nubayes.errors import InputError
 from nubayes.io import cells
-from nubayes.io.formats import read_file, refuse_length
+from nubayes.io.delimited import TEXT_META
+from nubayes.io.formats import from_memory, read_file, refuse_length
+from nubayes.io.frames import frame_words
 from nubayes.io.output import describe_file
 
 MAX_ROWS = 10_000_000
-_BRACKETS = re.compile(r"[\[(](.*?)[\])]")
-_MJD_RANGE = (50_000, 88_069)  # Spreadsheets' day numbers stay below this range until 2036.
+MAX_NAME_LENGTH = 200
+_MJD_RANGE = (15_020, 88_069)  # The years 1900 to 2100.
+_LEAST_PLAIN_MJD = 50_000  # Spreadsheets' day numbers stay below this until 2036.
 _JD_OF_MJD_ZERO = 2_400_000.5
 _SHOWN_CHARACTERS, _SHOWN_COLUMNS = 60, 60  # The most that a message quotes.
 
@@ -35,72 +38,63 @@ _SHOWN_CHARACTERS, _SHOWN_COLUMNS = 60, 60  # The most that a message quotes.
 def read_table(source: Any, *, max_rows: int = MAX_ROWS) -> Table:
     """Read a table from a file, an astropy table, a pandas frame or a mapping of columns.
 
-    Files may be delimited or space-separated text, ECSV, FITS, VOTable, CDS, IPAC, xlsx, JSON or
-    ``.npy``, gzipped or not. The content decides which.
+    Files may be delimited or space-separated text, LaTeX, xlsx, JSON, ``.npy`` or one of astropy's
+    formats, gzipped or not. The content decides which.
 
     Returns
     -------
     Table
         At least one row. ``meta["label"]`` names it in messages, and ``meta["origin"]`` holds a
         file's name, hash and size, or just the label. ``meta["notes"]`` lists sentences for the
-        output, on rows that were skipped.
+        output, on rows that were skipped, and ``meta["frame"]`` is what it says of its coordinates.
     """
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         table, origin = read_file(path, max_rows), describe_file(path)
     else:
-        table, origin = _from_memory(source), {"name": "the table"}
-    table.meta.update(label=origin["name"], origin=origin, notes=[])
-    if lines := table.meta.pop("commented", None):
-        table.meta["notes"].append(
-            f"Rows starting with # were skipped as comments: {len(lines):,}, from line {lines[0]}."
-        )
+        table, origin = from_memory(source), {"name": "the table"}
+    own = table.meta.get(TEXT_META, {"notes": []})
+    table.meta = own | {"label": origin["name"], "origin": origin, "frame": frame_words(table.meta)}
     if len(table) == 0:
         raise InputError(f"{origin['name']} has no rows of data.")
     refuse_length(origin["name"], len(table), max_rows)
     return table
 
 
-def _from_memory(source: Any) -> Table:
-    try:
-        if isinstance(source, pd.DataFrame):
-            keep_index = source.index.name not in (None, *source.columns)
-            frame = source.reset_index(drop=not keep_index)
-            source = {str(name): _to_array(column) for name, column in frame.items()}
-        table = Table(source, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Expected a path, an astropy table or a pandas frame: {error}") from error
-    table.meta = {}
-    return table
-
-
-def _to_array(column: pd.Series) -> NDArray[Any]:
-    """Return NumPy's numbers as they are, and all else as objects, with None for no value."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "if":
-        return np.asarray(column)
-    return np.asarray(column.astype(object).where(column.notna(), None))
+def select_rows(table: Table, keep: Mask) -> Table:
+    """Return some rows as a table, whose messages name their places in the whole."""
+    counted = "lines" if "lines" in table.meta else "rows"
+    chosen = table[keep]
+    chosen.meta = table.meta | {counted: table.meta.get(counted, np.arange(len(keep)) + 1)[keep]}
+    return chosen
 
 
 def locate(table: Table, row: int, column: str | None = None) -> str:
     """Return a place such as ``cat.csv, line 7, column 'dec'``. `row` counts from 0."""
-    lines = table.meta.get("lines")
-    place = f"row {row + 1}" if lines is None else f"line {lines[row]}"
+    lines, rows = table.meta.get("lines"), table.meta.get("rows", range(1, len(table) + 1))
+    place = f"row {rows[row]}" if lines is None else f"line {lines[row]}"
     return f"{table.meta['label']}, {place}" + (f", column '{column}'" if column else "")
 
 
-def refuse_rows(table: Table, column: str, bad: Mask, problem: str) -> None:
-    """Raise InputError if any row is `bad`, naming the first, its value and the `problem`."""
-    rows = np.flatnonzero(bad)
-    if len(rows):
-        value = _text(_values(table, column)[rows[0] : rows[0] + 1].tolist()[0]).strip()
-        subject = repr(value[:_SHOWN_CHARACTERS]) if value else "the cell"
+def refuse_rows(table: Table, column: str | None, bad: Mask, problem: str) -> None:
+    """Raise InputError if any row is `bad`, naming the first, its value and the `problem`.
+
+    `column` may also be an expression, or None for the row as a whole.
+    """
+    if len(rows := np.flatnonzero(bad)):
+        place, subject = locate(table, rows[0]), f'"{column}"' if column else "the row"
+        if column and column in table.colnames:
+            value = _text(_values(table, column)[rows[0] : rows[0] + 1].tolist()[0]).strip()
+            place = locate(table, rows[0], column)
+            subject = repr(value[:_SHOWN_CHARACTERS]) if value else "the cell"
         others = f" This holds for {len(rows):,} rows." if len(rows) > 1 else ""
-        raise InputError(f"{locate(table, rows[0], column)}: {subject} {problem}.{others}")
+        raise InputError(f"{place}: {subject} {problem}.{others}")
 
 
+@lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     """Return a heading in lower case, without punctuation or what stands in brackets."""
-    return re.sub(r"[\W_]", "", _BRACKETS.sub("", name).casefold())
+    return re.sub(r"[\W_]", "", cells.BRACKETS.sub("", name).casefold())
 
 
 def goes_by(column: str, names: Sequence[str]) -> bool:
@@ -110,11 +104,13 @@ def goes_by(column: str, names: Sequence[str]) -> bool:
     return any(not rest or rest.removeprefix("in") in cells.COMMON_UNITS for rest in rests)
 
 
-def find_column(table: Table, names: Sequence[str], chosen: str | None = None) -> str | None:
+def find_column(
+    table: Table, names: Sequence[str], chosen: str | None = None, remedy: str = ""
+) -> str | None:
     """Return the column that goes by the earliest of `names`, or None.
 
     ``"ra"`` also finds ``RA [deg]`` and ``ra_rad``. If the user has `chosen` a name, only that one
-    is looked for, and it must exist.
+    is looked for, and it must exist. The error then suggests a similar name, or gives the `remedy`.
     """
     if chosen in table.colnames:
         return chosen
@@ -131,7 +127,9 @@ def find_column(table: Table, names: Sequence[str], chosen: str | None = None) -
             return str(matches[0])
     if chosen is not None:
         close = difflib.get_close_matches(chosen, table.colnames, n=1)
-        raise missing_column(table, f"'{chosen}'", f"Did you mean '{close[0]}'?" if close else "")
+        raise missing_column(
+            table, f"'{chosen}'", f"Did you mean '{close[0]}'?" if close else remedy
+        )
     return None
 
 
@@ -156,6 +154,14 @@ def missing_column(table: Table, what: str, remedy: str) -> InputError:
     return InputError(message.strip())
 
 
+def unit_clash(table: Table, column: str, option: str) -> InputError:
+    """Return the error for an option that gives a column another unit than the file does."""
+    return InputError(
+        f"{table.meta['label']}, column '{column}' is in {stated_unit(table, column)}, but "
+        f"{option}. Leave the option out, or correct the file."
+    )
+
+
 def stated_unit(table: Table, column: str) -> units.UnitBase | None:
     """Return the unit that the file gives a column, in its metadata or its heading, or None."""
     unit = getattr(table[column], "unit", None)
@@ -163,10 +169,10 @@ def stated_unit(table: Table, column: str) -> units.UnitBase | None:
         unit = cells.parse_unit(unit.name)
     if unit is not None and unit != units.dimensionless_unscaled:
         return unit
-    for text in _BRACKETS.findall(column):
+    for text in cells.BRACKETS.findall(column):
         if (unit := cells.parse_unit(text)) is not None:
             return unit
-    last_word = re.split(r"[\W_]+", _BRACKETS.sub("", column).strip(" _").casefold())[-1]
+    last_word = re.split(r"[\W_]+", cells.BRACKETS.sub("", column).strip(" _").casefold())[-1]
     if last_word == "ev":
         return units.eV
     # `goes_by` lets a unit follow a name without a break, as in RAdeg, so endings count too.
@@ -184,10 +190,19 @@ def _values(table: Table, column: str) -> Any:
     return values
 
 
-def read_text(table: Table, column: str) -> NDArray[np.str_]:
+def read_text(table: Table, column: str) -> NDArray[np.object_]:
     """Return a column as stripped text, empty where it has no value."""
     items = _values(table, column).tolist()
-    return np.array([(item if type(item) is str else _text(item)).strip() for item in items])
+    return np.array([(i if type(i) is str else _text(i)).strip() for i in items], dtype=object)
+
+
+def read_names(table: Table, column: str) -> NDArray[np.object_]:
+    """Return `read_text` of a column whose cells all must be short enough to be names."""
+    names = read_text(table, column)
+    too_long = np.array([len(name) > MAX_NAME_LENGTH for name in names])
+    problem = f"is longer than the limit of {MAX_NAME_LENGTH} characters for a name. Shorten it"
+    refuse_rows(table, column, too_long, problem)
+    return names
 
 
 def _text(cell: Any) -> str:
@@ -196,7 +211,7 @@ def _text(cell: Any) -> str:
     return "" if cell is None or cell != cell else str(cell)  # NaN differs from itself.
 
 
-def _convert(
+def convert(
     table: Table, column: str, parse: Callable[[str, str], float], strict: bool = True
 ) -> Floats:
     """Return a column as floats, calling ``parse(text, decimal_marks)`` where NumPy fails."""
@@ -229,6 +244,8 @@ def unit_scale(
     stated = stated_unit(table, column) or assumed
     if unit == "deg" and stated == units.hour:
         stated = units.hourangle
+    elif stated == units.hourangle and units.hour.is_equivalent(unit):
+        stated = units.hour
     try:
         return 1.0 if stated is None else float(stated.to(unit))
     except (units.UnitsError, TypeError):
@@ -251,7 +268,7 @@ def read_numbers(
         Refuse text that is not a number. Otherwise it becomes NaN.
     """
     scale = unit_scale(table, column, unit) if unit else 1.0
-    return _convert(table, column, cells.parse_number, strict) * scale
+    return convert(table, column, cells.parse_number, strict) * scale
 
 
 def read_angles(
@@ -284,7 +301,7 @@ def read_angles(
         known = True
         return degrees / scale
 
-    return _convert(table, column, parse) * scale, known
+    return convert(table, column, parse) * scale, known
 
 
 def read_mjd(table: Table, column: str) -> Floats:
@@ -295,13 +312,16 @@ def read_mjd(table: Table, column: str) -> Floats:
             return cells.parse_number(text, marks)
         return cells.parse_date(text) + _JD_OF_MJD_ZERO
 
-    days = _convert(table, column, parse)
+    days = convert(table, column, parse)
+    days[np.isin(days, cells.PLACEHOLDERS)] = np.nan
     mjd = np.where(days > _JD_OF_MJD_ZERO, days - _JD_OF_MJD_ZERO, days)
+    is_mjd = "mjd" in column.casefold() or hasattr(table[column], "isot")
+    is_mjd = is_mjd or bool(np.any((days >= _LEAST_PLAIN_MJD) & (days <= _MJD_RANGE[1])))
     refuse_rows(
         table,
         column,
-        (days < _MJD_RANGE[0]) | (mjd > _MJD_RANGE[1]),
-        "is not an MJD from 1995 to 2100. If it is a spreadsheet's day number, or an earlier "
-        "time, write it as YYYY-MM-DD",
+        (days < (_MJD_RANGE[0] if is_mjd else _LEAST_PLAIN_MJD)) | (mjd > _MJD_RANGE[1]),
+        "is not plainly an MJD. If it is one, put MJD in the heading. If it is a spreadsheet's "
+        "day number or a year, write it as YYYY-MM-DD",
     )
     return mjd

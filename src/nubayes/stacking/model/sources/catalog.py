@@ -1,20 +1,27 @@
 """A catalogue of sources: positions, weights and time windows."""
 
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nubayes.arrays import Floats, digest
+from nubayes.arrays import Floats, Mask, digest
 from nubayes.errors import InputError
 
-_NEVER = 1e9  # An MJD that stands in for a window's missing end.
+MAX_SOURCES = 2_000_000
+MAX_SCATTER_DEX = 3.0
+
+_NEVER = 1e9  # An MJD that stands in for a window's infinite end.
 
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
     """Sources to stack. Every array has one entry for each source.
+
+    Angles with a unit, astropy times and dates are converted. A masked entry has no value, which
+    only redshifts and `scatter_dex` may lack.
 
     Parameters
     ----------
@@ -29,7 +36,7 @@ class Catalog:
     distance_scatter_dex
         The flux scatter that an uncertain distance adds, in quadrature.
     start, stop
-        The time window, as MJD.
+        The time window, as MJD. An infinite end leaves it open.
     notes
         Sentences for the output: how weights were set, and which rows were left out and why.
     origin
@@ -56,30 +63,31 @@ class Catalog:
 
     def __post_init__(self) -> None:
         for name, values in self._arrays().items():
-            array = np.asarray(values, dtype=str if name == "name" else float)
-            if array.shape != (len(self.name),):
+            if not (isinstance(values, Sized) and np.shape(self.ra) == (len(values),)):
                 raise InputError(f"A catalogue's '{name}' needs one value for each source.")
-            object.__setattr__(self, name, array)
-        if not np.all(np.isfinite(self.ra) & (np.abs(self.dec) <= 90)):
-            raise InputError("A catalogue needs finite positions, in degrees, with |dec| <= 90.")
-        if not np.all(np.isfinite(self.weight) & (self.weight > 0)):
-            raise InputError("A catalogue's weights must be positive and finite.")
+            object.__setattr__(self, name, _to_array(name, values))
+        if (self.start is None) != (self.stop is None):
+            raise InputError("A catalogue's time windows need both start and stop.")
+        for bad, problem in faults(self._arrays()):
+            if bad.any():
+                row = int(bad.argmax())
+                raise InputError(f"The catalogue's source {row + 1} ({self.name[row]}) {problem}.")
 
     def __len__(self) -> int:
         return len(self.name)
 
     @property
     def windows(self) -> Floats:
-        """Shape (sources, 2), as MJD; empty for steady sources. A missing end leaves one open."""
+        """Shape (sources, 2), as MJD; empty for steady sources."""
         if self.start is None or self.stop is None:
             return np.empty((0, 2))
-        start, stop = np.nan_to_num(self.start, nan=-_NEVER), np.nan_to_num(self.stop, nan=_NEVER)
-        return np.column_stack([start, stop])
+        return np.column_stack([self.start, self.stop]).clip(-_NEVER, _NEVER)
 
     @property
     def digest(self) -> str:
-        """The SHA-256 of the arrays."""
-        return digest(self._arrays().values())
+        """The SHA-256 of the arrays, and of which fields they are."""
+        arrays = self._arrays()
+        return digest([np.array(list(arrays)), *arrays.values()])
 
     def select(self, mask: ArrayLike | slice) -> Self:
         """Return the sources that a boolean mask, an array of indices or a slice picks."""
@@ -88,3 +96,47 @@ class Catalog:
     def _arrays(self) -> dict[str, Any]:
         names = (item.name for item in fields(self) if item.name not in ("notes", "origin"))
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def faults(arrays: Mapping[str, Any]) -> Iterator[tuple[Mask, str]]:
+    """Yield each rule for a catalogue's arrays, as the sources that break it and how they do."""
+    on_sky = (np.abs(arrays["ra"]) <= 360) & (np.abs(arrays["dec"]) <= 90)
+    yield ~on_sky, "needs a position in degrees, with |ra| <= 360 and |dec| <= 90"
+    yield (
+        ~np.isfinite(arrays["weight"]) | (arrays["weight"] <= 0),
+        "needs a positive, finite weight",
+    )
+    if (redshift := arrays.get("redshift")) is not None:
+        yield np.isinf(redshift) | (redshift <= -1), "needs a finite redshift above -1, or none"
+    if (scatter := arrays.get("scatter_dex")) is not None:
+        outside = (scatter < 0) | (scatter > MAX_SCATTER_DEX)
+        yield outside, f"needs a scatter from 0 to {MAX_SCATTER_DEX:g} dex"
+    if (scatter := arrays.get("distance_scatter_dex")) is not None:
+        yield ~np.isfinite(scatter) | (scatter < 0), "needs a distance's scatter of 0 dex or more"
+    if "start" in arrays:
+        yield np.isnan(arrays["start"]) | np.isnan(arrays["stop"]), "has no start or no stop"
+        yield arrays["stop"] <= arrays["start"], "has a stop that is not later than its start"
+        julian = (arrays["start"] > 1e6) | (arrays["stop"] < 0)
+        yield julian, "has a time window that is not in MJD"
+
+
+def _to_array(field_name: str, values: Any) -> NDArray[Any]:
+    """Return a field in its plain form. All but plain arrays are read as a table's column is."""
+    kinds, dtype = ("U", str) if field_name == "name" else ("iuf", float)
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in kinds:
+        return np.asarray(values, dtype=dtype)
+    if not len(values):
+        return np.empty(0, dtype=dtype)
+    from nubayes.io import measures, tables  # Slow to import, and workers never need them.
+
+    table = tables.read_table({field_name: values}, max_rows=MAX_SOURCES)
+    table.meta["label"] = "The catalogue"
+    if field_name == "name":
+        return tables.read_names(table, field_name).astype(str)
+    if field_name in ("ra", "dec"):
+        return tables.read_angles(table, field_name, hours=field_name == "ra")[0]
+    if field_name in ("start", "stop") and np.asarray(values).dtype.kind not in "iuf":
+        return tables.read_mjd(table, field_name)
+    if field_name == "weight" and measures.scale_of(table, field_name) != "linear":
+        raise InputError("A catalogue's weights must be linear, not magnitudes or logarithms.")
+    return tables.read_numbers(table, field_name, "d" if field_name in ("start", "stop") else None)

@@ -1,75 +1,165 @@
-"""A catalogue's weights, from fluxes, distances or redshifts."""
+"""A catalogue's weights, from fluxes, luminosities, distances and redshifts."""
+
+from typing import NamedTuple
 
 import numpy as np
 from astropy import units
-from astropy.table import Table
 
 from nubayes.arrays import Floats
 from nubayes.errors import InputError
 from nubayes.io import tables
-from nubayes.io.tables import find_column, read_numbers, refuse_rows
+from nubayes.io.expressions import Expression, quote
+from nubayes.io.measures import read_measurements, scale_of
+from nubayes.stacking.model.sources.rows import Rows
+
+_MAX_REDSHIFT = 1100  # That of the microwave background.
+_TO_LINEAR = {"magnitude": "10**(-0.4*{})", "log10": "10**{}", "ln": "exp({})"}
+_MODULUS_TO_MPC = "10**({}/5 - 5)"
 
 
-def read_positive(table: Table, column: str, unit: str | None = None) -> Floats:
-    """Return a column with NaN wherever it is not positive and finite."""
-    values = read_numbers(table, column, unit)
-    return np.where(np.isfinite(values) & (values > 0), values, np.nan)
+class Weights(NamedTuple):
+    """Each row's weight, and its redshift and the scatter from its distance where asked for."""
+
+    weight: Floats
+    redshift: Floats | None
+    distance_scatter_dex: Floats | None
 
 
-def read_weights(
-    table: Table,
-    weight: str | None,
-    distance: str | None,
-    redshift: str | None,
-    distance_error: str | None,
-    notes: list[str],
-) -> tuple[str | None, Floats, Floats | None]:
-    """Return the column that sets the weights, the weights, and the scatter from distances."""
-    if weight and distance:
-        raise InputError("Give --weight or --distance, not both.")
-    if distance_error and (weight or not (distance or redshift)):
-        raise InputError("--distance-error needs weights from --distance or --redshift.")
-    if not weight and (column := find_column(table, (), distance) or redshift):
-        return column, *_weigh_by_distance(table, column, not distance, distance_error, notes)
-    if not weight and {"base_weight", "distance_mpc"}.issubset(table.colnames):
-        notes.append("Weights are base_weight / distance_mpc^2, as in flarestack.")
-        weights = read_numbers(table, "base_weight") / read_positive(table, "distance_mpc") ** 2
-        return "base_weight", weights, None
-    column = find_column(table, ("weight", "weights"), weight)
-    if column is None:
-        notes.append("No weights were given, so all sources count equally.")
-        return None, np.ones(len(table)), None
-    _refuse_logarithm(table, column)
-    notes.append(f"Weights are the column '{column}'.")
-    return column, read_numbers(table, column), None
+def read_weights(rows: Rows) -> Weights:
+    """Return the weights that the options ask for. Rows without one are settled and noted."""
+    options, redshift, scatter = rows.options, None, None
+    strength, distance = _choose(rows)
+    if options.redshift:
+        redshift = _positive(_linear(rows, options.redshift).numbers())
+        too_far = redshift > _MAX_REDSHIFT
+        rows.refuse(options.redshift, too_far, "is not a redshift. Divide a velocity by 299792")
+        redshift[too_far] = np.nan
+    factors = {} if strength is None else {strength.label: strength.numbers()}
+    if distance is not None:
+        given, slope = _positive(distance.numbers()), np.ones(1)
+        if options.distance or redshift is None:
+            unit = distance.column and tables.stated_unit(rows.table, distance.column)
+            scale = tables.unit_scale(rows.table, distance.label, "Mpc") if unit else 1.0
+            lengths = given * scale
+        else:
+            lengths, slope = _luminosity_distance(redshift)
+        factors[distance.label] = factors.get(distance.label, 1.0) * lengths**-2.0
+    weight = _multiply(rows, factors)
+    if distance is not None and options.distance_error:
+        scatter = _distance_scatter(rows, distance, options.distance_error, slope / given)
+    return Weights(weight, redshift, scatter)
 
 
-def _refuse_logarithm(table: Table, column: str) -> None:
-    unit = tables.stated_unit(table, column)
-    if isinstance(unit, units.LogUnit) or unit == units.mag or column.casefold().startswith("log"):
+def _choose(rows: Rows) -> tuple[Expression | None, Expression | None]:
+    """Return what the weights are proportional to, and what dims them, and say so in a note."""
+    table, options = rows.table, rows.options
+    strength = options.flux or options.weight
+    distance = None if options.flux else options.distance or options.redshift
+    if not (strength or distance):
+        if {"base_weight", "distance_mpc"}.issubset(table.colnames):
+            rows.note("Weights are base_weight / distance_mpc^2, as in flarestack.")
+            return rows.expression("base_weight"), rows.expression("distance_mpc")
+        strength = tables.find_column(table, ("weight", "weights"))
+    top = _linear(rows, strength) if strength else None
+    if distance is None:
+        if top is None:
+            rows.note("No weights were given, so all sources count equally.")
+        else:
+            carried = " The redshift does not change them." if options.redshift else ""
+            rows.note(f"Weights are {_name(top)}.{carried}")
+        return top, None
+    bottom = _linear(rows, distance, _MODULUS_TO_MPC)
+    square = "distance^2" if options.distance else "luminosity distance^2 (Planck 2018)"
+    if top is None:
+        rows.note(f"Weights are 1 / {square}, from {_name(bottom)}.")
+        return None, bottom
+    _refuse_flux(rows, top)
+    rows.note(
+        f"Weights are luminosity / {square}, with the luminosity from {_name(top)} and the "
+        f"distance from {_name(bottom)}. For a flux at Earth, give --flux in place of --weight."
+    )
+    return top, bottom
+
+
+def _name(expression: Expression) -> str:
+    return f"the column '{expression.column}'" if expression.column else f'"{expression.label}"'
+
+
+def _positive(values: Floats) -> Floats:
+    return np.where(values > 0, values, np.nan)
+
+
+def _linear(rows: Rows, text: str, from_magnitude: str = _TO_LINEAR["magnitude"]) -> Expression:
+    """Return an expression, unless it takes a magnitude or a logarithm for a linear quantity."""
+    expression = rows.expression(text)
+    for column in expression.columns(linear=True):
+        if (scale := scale_of(rows.table, column)) != "linear":
+            conversion = (_TO_LINEAR | {"magnitude": from_magnitude})[scale].format(quote(column))
+            raise InputError(
+                f"{rows.table.meta['label']}, column '{column}' is "
+                f"{'in magnitudes' if scale == 'magnitude' else 'logarithmic'}, by its name, unit "
+                f'or description. Write "{conversion}" to convert it, or "{quote(column)}**1" to '
+                "use its numbers as they are."
+            )
+    return expression
+
+
+def _refuse_flux(rows: Rows, luminosity: Expression) -> None:
+    """Refuse a column whose unit shows that the distance has already dimmed it."""
+    unit = luminosity.column and tables.stated_unit(rows.table, luminosity.column)
+    if unit and any(
+        _is_per_area(base, power) for base, power in zip(unit.bases, unit.powers, strict=True)
+    ):
         raise InputError(
-            f"{table.meta['label']}, column '{column}' is logarithmic, by its name or unit. "
-            "Weights need a linear flux or distance: convert the column first."
+            f"{rows.table.meta['label']}, column '{luminosity.column}' is a flux at Earth, in "
+            f"{unit}. Beside --distance or --redshift, --weight is a luminosity: "
+            "give --flux instead."
         )
 
 
-def _weigh_by_distance(
-    table: Table, column: str, is_redshift: bool, error_column: str | None, notes: list[str]
-) -> tuple[Floats, Floats | None]:
-    _refuse_logarithm(table, column)
-    unit = None if is_redshift else tables.stated_unit(table, column)
-    values = read_positive(table, column, "Mpc" if unit else None)
-    distances, slope = _luminosity_distance(values) if is_redshift else (values, 1.0)
-    kind = "luminosity distance^2 (Planck 2018)" if is_redshift else "distance^2"
-    notes.append(f"Weights are 1 / {kind}, from the column '{column}'.")
-    if (error_column := find_column(table, (), error_column)) is None:
-        return distances**-2.0, None
-    errors = read_numbers(table, error_column)
-    refuse_rows(table, error_column, (errors < 0) | np.isinf(errors), "is not a standard error")
-    if unit:
-        errors *= tables.unit_scale(table, error_column, "Mpc", unit)
+def _is_per_area(base: units.UnitBase, power: float) -> bool:
+    return bool(base.is_equivalent("Jy") or (base.is_equivalent("m") and power == -2))
+
+
+def _multiply(rows: Rows, factors: dict[str, Floats]) -> Floats:
+    """Return the product of named factors, having settled the rows where one is not positive."""
+    weight, absent = np.ones(len(rows.kept)), np.zeros(len(rows.kept), dtype=bool)
+    for label, values in factors.items():
+        if not (values[rows.kept] > 0).any():
+            raise InputError(
+                f"{rows.table.meta['label']}: '{label}' gives no positive weight, as its values "
+                "are all zero, negative, limits or missing. Choose another column."
+            )
+        rows.leave_out(values == 0, "for a weight of zero")
+        lacking = ~(values > 0)
+        if rows.options.missing == "median":
+            rows.note(f"Given the median weight for want of a value in '{label}'", lacking)
+        else:
+            rows.require(label, lacking, "weight", " or median. A limit counts as missing")
+        weight, absent = weight * values, absent | lacking
+    if not (usable := rows.kept & ~absent).any():
+        rows.leave_out(absent, "as no source has a weight")
+    return np.where(absent, np.median(weight[usable]), weight)
+
+
+def _distance_scatter(rows: Rows, distance: Expression, error: str, per_error: Floats) -> Floats:
+    """Return the flux scatter in dex. `per_error` is d ln(distance) per unit of the `error`."""
+    column = tables.require_column(rows.table, (), error)
+    if scale_of(rows.table, column) != "linear":
+        raise InputError(
+            f"--distance-error must be linear, in the distance's unit, unlike '{column}'."
+        )
+    errors = read_measurements(rows.table, column)
+    rows.refuse(column, errors < 0, "is not a standard error")
+    if unit := distance.column and tables.stated_unit(rows.table, distance.column):
+        errors *= tables.unit_scale(rows.table, column, str(unit))
     # A log-normal distance with this relative error, and flux proportional to distance^-2.
-    return distances**-2.0, 2 * np.sqrt(np.log1p((slope * errors / values) ** 2)) / np.log(10)
+    scatter = 2 * np.sqrt(np.log1p((per_error * errors) ** 2)) / np.log(10)
+    unknown = np.isnan(scatter)
+    if unknown[rows.kept].all():
+        rows.refuse(column, unknown, "is not a standard error")
+    rows.note(f"Given the median relative error for want of a value in '{column}'", unknown)
+    return np.asarray(np.where(unknown, np.median(scatter[rows.kept & ~unknown]), scatter))
 
 
 def _luminosity_distance(redshift: Floats) -> tuple[Floats, Floats]:

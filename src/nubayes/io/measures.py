@@ -1,0 +1,51 @@
+"""Whether a column's numbers are plain measurements, or limits, placeholders or logarithms."""
+
+import re
+from typing import Literal
+
+import numpy as np
+from astropy import units
+from astropy.table import Table
+
+from nubayes.arrays import Floats
+from nubayes.io import cells, tables
+
+Scale = Literal["linear", "magnitude", "log10", "ln"]
+
+_LIMIT_SIGNS = ("<", ">", "≤", "≥")
+_FLAG_NAMES = ("l_{}", "f_{}", "{}_lim", "{}_limit", "{}_flag")  # CDS uses the first two.
+_SCALE_WORDS: dict[Scale, str] = {
+    "magnitude": r"(?i:(mag|magnitude)s?(?![a-z])|^mag[a-z]$)|[Mm]ag[A-Z]",
+    "ln": r"(?<![A-Za-z])ln(?![a-z])",
+    "log10": r"(?<![A-Za-z])((?i:log)|(?i:lg|dex)(?![a-z]))|[a-z]Log",
+}
+
+
+def read_measurements(table: Table, column: str) -> Floats:
+    """Return a column as floats, NaN where it holds no value, a placeholder or only a limit.
+
+    A limit is marked by a sign such as ``<``, in the cell or in a column such as ``l_Flux``.
+    """
+
+    def parse(text: str, marks: str) -> float:
+        return np.nan if text.lstrip().startswith(_LIMIT_SIGNS) else cells.parse_number(text, marks)
+
+    values = tables.convert(table, column, parse)
+    names = [name.format(column) for name in _FLAG_NAMES]
+    for flag in (name for name in table.colnames if tables.goes_by(name, names)):
+        values[[text.startswith(_LIMIT_SIGNS) for text in tables.read_text(table, flag)]] = np.nan
+    return np.where(np.isin(values, cells.PLACEHOLDERS), np.nan, values)
+
+
+def scale_of(table: Table, column: str) -> Scale:
+    """Return a column's scale, by its unit, its heading or how its description begins."""
+    unit, info = tables.stated_unit(table, column), table[column].info
+    if isinstance(unit, units.MagUnit) or "phot.mag" in str((info.meta or {}).get("ucd")):
+        return "magnitude"
+    if isinstance(unit, units.DexUnit):
+        return "log10"
+    words = [column, str(unit or getattr(info, "unit", None) or "")]
+    if unit is None:  # As in "V magnitude" or "log of the flux".
+        words += str(info.description or "").split()[:3]
+    found = (scale for scale, form in _SCALE_WORDS.items() for w in words if re.search(form, w))
+    return next(found, "linear")
