@@ -4,8 +4,8 @@ Relative to background alone,
 
     ln L = sum_i ln(b_i + sum_j n_j r_ij) + sum_c D_c (1 - b_c) - sum_j a_j n_j,
 
-where ``a_j`` is the exposure, ``D_c`` the estimated count of class c, and ``b`` the share of that
-estimate which is background rather than signal. For a known background, ``b = 1``.
+where ``a_j`` is the exposure, ``D_c`` the count of class c, and ``b`` the share of that
+count which is background rather than signal. For a known background, ``b = 1``.
 """
 
 from typing import NamedTuple

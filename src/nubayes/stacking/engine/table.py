@@ -25,7 +25,7 @@ class Subtraction(NamedTuple):
     class_zone: Indices  # (classes,)
     share: Floats  # (classes,)
     observed: Floats  # (classes,) events in the class, in the table or not
-    expected: Floats  # (classes,) the estimate of that number which the ratios divide by
+    expected: Floats  # (classes,) the mean of that number over scrambles
     n_zones: int
 
     @classmethod

@@ -74,7 +74,7 @@ class Field:
         self._folded: dict[float, Folded] = {}
         duty = self._source_days.sum(axis=1) / self._set_days.sum()
         self.plan = SubtractionPlan(
-            sources, self._signal, self._segment, self._source_days, duty, binning
+            sources, self._signal, self._segment, self._source_days, duty, detector.background
         )
 
         ra, dec = np.radians(sources.ra % 360), np.radians(sources.dec)
@@ -119,14 +119,14 @@ class Field:
         self, rng: np.random.Generator, injected: ClassifiedEvents | None = None
     ) -> "Sky":
         """Return a scramble. The background is estimated again with the `injected` events in it."""
-        events = self.scrambler.scramble(self.events, rng)
+        events = self.detector.background.caps.scramble(self.scrambler.scramble(self.events, rng), rng)
         return self.sky(events, None if injected is None else self.scrambler.in_place(injected))
 
     def sky(self, events: ClassifiedEvents, injected: ClassifiedEvents | None = None) -> "Sky":
         """Pair this field's events, at any right ascensions and times, with the sources."""
         reach, background, binning = self._reach, self.detector.background, self.detector.binning
         if injected is not None:
-            events, background = events.join(injected), background.with_events(injected.cell)
+            events, background = events.join(injected), background.with_events(injected)
             reach = Reach._make(map(np.append, reach, find_reach(self._index, injected)))
         pairs = find_pairs(
             self._index, events, reach, background.expected, binning.rings, binning.gaussian
@@ -146,7 +146,8 @@ class Sky:
 
     def table(self, **parameters: float) -> RatioTable:
         gamma = parameters["gamma"]
-        folded, subtraction = self._folded(gamma), self.field.plan.subtraction(self.layout, gamma)
+        folded = self._folded(gamma)
+        subtraction = self.field.plan.subtraction(self.layout, gamma)
         ratio = pair_ratios(self.pairs, folded)
         return RatioTable(self.pairs.start, self.pairs.event, ratio, folded.exposure, subtraction)
 

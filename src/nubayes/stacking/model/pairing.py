@@ -15,6 +15,7 @@ from nubayes.compiled import kernel
 from nubayes.stacking.engine.simd import unsigned
 from nubayes.stacking.model.binning import GAUSSIAN_REACH, Binning
 from nubayes.stacking.model.events import ClassifiedEvents
+from nubayes.stacking.model.poles import CAP, in_caps
 from nubayes.stacking.model.sphere import unit_vectors
 
 _CELLS = 512  # In right ascension; a power of two.
@@ -83,12 +84,15 @@ def index_sources(ra: Floats, dec: Floats, window: Floats, binning: Binning) -> 
 
 def find_reach(index: SourceIndex, events: ClassifiedEvents) -> Reach:
     """Return where the events look for sources. Their radii are chords of the unit sphere."""
-    angle = 2 * np.arcsin(np.minimum(events.radius / 2, 1))
+    angle, dec = 2 * np.arcsin(np.minimum(events.radius / 2, 1)), events.dec.copy()
+    polar = in_caps(events)  # Scrambles move these anywhere in their cap.
+    angle[polar] = np.minimum(angle[polar] + np.radians(CAP), np.pi)
+    dec[polar] = np.copysign(np.pi / 2, dec[polar])
     level = np.searchsorted(index.radii, angle)
     stripes = np.diff(index.first_stripe)[level]
-    stripe = np.minimum((events.dec / np.pi + 0.5) * stripes, stripes - 1)
+    stripe = np.minimum((dec / np.pi + 0.5) * stripes, stripes - 1)
     sine = np.minimum(np.sin(angle) / np.maximum(events.cos_dec, 1e-12), 1)
-    width = np.where(np.abs(events.dec) + angle < np.pi / 2, np.arcsin(sine), np.pi)
+    width = np.where(np.abs(dec) + angle < np.pi / 2, np.arcsin(sine), np.pi)
     cells = width * _CELLS / (2 * np.pi) + _SPARE
     return Reach((index.first_stripe[level] + stripe).astype(np.int32), cells.astype(np.float32))
 

@@ -6,6 +6,7 @@ solid angle. P counts only events within their radius, so the cut costs no flux.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ _PROFILE_PRIOR = 0.002  # A class with less of the signal borrows its profile fr
 _ENERGY_STEP = 0.05  # In log10(E / GeV).
 
 
-def at_gamma(values: np.ndarray, gamma: float) -> np.ndarray:
+def at_gamma(values: Any, gamma: float) -> np.ndarray:
     """Interpolate linearly along a first axis that runs over `GAMMAS`."""
     node, rest = divmod(round((gamma - GAMMAS[0]) / GAMMA_STEP, 9), 1)
     lower: np.ndarray = values[int(node)]

@@ -13,6 +13,11 @@ def unit_vectors(ra: Floats, dec: Floats) -> Floats:
     return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
+def solid_angles(dec_edges: Floats) -> Floats:
+    """Return the steradians between neighbouring declinations, which are in degrees."""
+    return np.asarray(2 * np.pi * np.diff(np.sin(np.radians(dec_edges))))
+
+
 @register_jitable
 def displace(dec: Any, offset: Any, bearing: Any) -> tuple[Any, Any]:
     """Return the change of right ascension and the new declination, after an offset.

@@ -2,7 +2,8 @@
 
 A source's own events barely bias its flux; the other sources' events do. So nothing is subtracted
 in a zone of declination that holds a lone source, or only brief ones. In any other zone all of the
-signal is, since subtracting only a part would overestimate bright fluxes.
+signal is, since subtracting only a part would overestimate bright fluxes. Those zones are also
+levelled by `balance`, whose terms ``observed ln(1 - share T)`` follow the classes of events.
 """
 
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from nubayes.arrays import Floats, Indices, Mask, Singles, bin_index
 from nubayes.stacking.engine.table import Subtraction
 from nubayes.stacking.model.background import Background
-from nubayes.stacking.model.binning import Binning
+from nubayes.stacking.model.balance import RATES, Balance, Misses
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.far_events import FarEvents
 from nubayes.stacking.model.signal import SignalTables, at_gamma
@@ -21,16 +22,16 @@ from nubayes.stacking.model.sources.catalog import Catalog
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
 
 _SHARED_ZONE = 0.01  # The least chance that two signal events are from other, simultaneous sources.
-_EMPTY_CLASS = 0.01  # Classes with fewer events, observed plus expected, are left out.
 
 
 class Layout(NamedTuple):
     """One sky's subtraction without its shares, and what they are computed from."""
 
     subtraction: Subtraction
-    cell: NDArray[np.intp]  # (classes - 1,) among the planned cells
-    excess: Floats  # (classes - 1,) of far events, over the mean at their declination
-    inverse: Floats  # (classes - 1,) one over the cell's expected count
+    cell: NDArray[np.intp]  # (classes of events,) among the planned cells
+    excess: Floats  # (classes of events,) of far events, over the mean at their declination
+    inverse: Floats  # (classes of events,) one over the cell's expected count
+    misses: Misses | None  # None if no zone subtracts
 
 
 class SubtractionPlan:
@@ -53,19 +54,22 @@ class SubtractionPlan:
         segment: Indices,
         days: Floats,
         duty: Floats,
-        binning: Binning,
+        background: Background,
     ) -> None:
+        binning = background.binning
         exposure = sources.weight[:, None] / sources.weight.max() * days
         counts = (exposure * np.exp(at_gamma(signal.log_rate, TYPICAL_GAMMA))[segment]).sum(axis=1)
         zone = bin_index(binning.zone_edges, sources.dec)
-        shared = _shared_zones(zone, counts, duty, binning.n_zones)
+        self._shared = shared = _shared_zones(zone, counts, duty, binning.n_zones)
         # The engine numbers the zones that subtract from 1, and puts all others in its zone 0.
         number = np.where(shared, np.cumsum(shared), 0).astype(np.int32)
         self._source_zone, self._n_zones = number[zone], int(shared.sum()) + 1
 
         zone_exposure = np.zeros((binning.n_zones, *signal.log_rate.shape[1:]))
         np.add.at(zone_exposure, (zone, segment), exposure)
-        self._near, self._far = _signal_by_cell(zone_exposure[shared], signal)
+        events = zone_exposure * np.exp(signal.log_rate)[:, None]  # index, zone, segment, set
+        events /= events.sum(axis=(2, 3), keepdims=True).clip(1e-300)
+        self._near, self._far = _signal_by_cell(events[:, shared], signal)
         cells = np.arange(binning.n_zones * signal.probability[0, 0].size).reshape(len(shared), -1)
         self._cells, self._cell_zone = cells[shared].ravel(), number[shared].repeat(cells.shape[1])
 
@@ -73,6 +77,11 @@ class SubtractionPlan:
         area = far.area[shared] if far else np.ones((self._n_zones - 1, 1))
         self._area = area.repeat(cells.shape[1], axis=0)  # (planned cells, levels)
         self._excess = far.excess[shared] if far else np.zeros(area.shape)
+
+        self._background, self._misses = background, None
+        if shared.any():
+            balance = Balance(sources.dec, segment, zone, counts, duty, events.sum(axis=1), signal, binning)
+            self._misses = balance.misses(background)
 
     @property
     def counts_all_events(self) -> bool:
@@ -87,33 +96,38 @@ class SubtractionPlan:
             slot = slot * n_levels + self._far_events.level_at(events.ra, events.dec)
             observed = np.bincount(slot, minlength=len(observed) * n_levels).astype(float)
         observed = observed.reshape(-1, n_levels)[self._cells]
-        whole = background.expected[self._cells]
-        expected = whole[:, None] * self._area
-        cell, level = np.nonzero(observed + expected > _EMPTY_CLASS)
+        expected = background.observed[self._cells, None] * self._area
+        cell, level = np.nonzero(observed + expected)
         slot_class = np.zeros(len(background.expected) * n_levels, np.int32)
         slot_class[self._cells[cell] * n_levels + level] = np.arange(1, len(cell) + 1)
-        zone = self._cell_zone[cell]
+        zone, term_zone = self._cell_zone[cell], np.arange(1, self._n_zones).repeat(len(RATES))
+        terms = np.zeros(len(term_zone))
         subtraction = Subtraction(
             event_class=slot_class[slot[paired]],
             source_zone=self._source_zone,
-            class_zone=np.append(np.int32(0), zone),
-            share=np.zeros(len(cell) + 1),
-            observed=np.append(0, observed[cell, level]),
-            expected=np.append(0, expected[cell, level]),
+            class_zone=np.hstack([0, zone, term_zone], dtype=np.int32),
+            share=np.hstack([0, np.zeros(len(cell)), np.tile(-RATES, self._n_zones - 1)]),
+            observed=np.hstack([0, observed[cell, level], terms]),
+            expected=np.hstack([0, expected[cell, level], terms]),
             n_zones=self._n_zones,
         )
-        return Layout(subtraction, cell, self._excess[zone - 1, level], 1 / whole[cell])
+        misses = self._misses
+        if misses and background is not self._background:
+            misses = misses.balance.misses(background)
+        inverse = 1 / background.expected[self._cells[cell]]
+        return Layout(subtraction, cell, self._excess[zone - 1, level], inverse, misses)
 
     def subtraction(self, layout: Layout, gamma: float) -> Subtraction:
         """Return a sky's subtraction at a spectral index."""
-        if not len(layout.cell):
+        if layout.misses is None:
             return layout.subtraction
-        share = np.zeros(len(layout.cell) + 1)
-        share[1:] = at_gamma(self._near, gamma)[layout.cell]
+        signal = at_gamma(self._near, gamma)[layout.cell]
         if self._far_events:
-            share[1:] -= at_gamma(self._far, gamma)[layout.cell] * layout.excess
-        share[1:] *= layout.inverse
-        return layout.subtraction._replace(share=share)
+            signal = signal - at_gamma(self._far, gamma)[layout.cell] * layout.excess
+        share, observed = layout.subtraction.share.copy(), layout.subtraction.observed.copy()
+        share[1 : 1 + len(signal)] = signal * layout.inverse
+        observed[1 + len(signal) :] = np.ravel(-at_gamma(layout.misses, gamma)[self._shared] / RATES)
+        return layout.subtraction._replace(share=share, observed=observed)
 
 
 def _shared_zones(zone: NDArray[np.intp], counts: Floats, duty: Floats, n_zones: int) -> Mask:
@@ -122,13 +136,11 @@ def _shared_zones(zone: NDArray[np.intp], counts: Floats, duty: Floats, n_zones:
     return np.bincount(zone, share * (1 - share) * duty, n_zones) > _SHARED_ZONE
 
 
-def _signal_by_cell(exposure: Floats, signal: SignalTables) -> tuple[Singles, Singles]:
+def _signal_by_cell(events: Floats, signal: SignalTables) -> tuple[Singles, Singles]:
     """Return the share of a zone's signal in each cell, within and beyond the pairing radius.
 
-    `exposure` has shape (zones, segments, sets), and the results have (indices, cells).
+    `events` has shape (indices, zones, segments, sets), and the results have (indices, cells).
     """
-    events = exposure * np.exp(signal.log_rate)[:, None]
-    events /= events.sum(axis=(2, 3), keepdims=True).clip(1e-300)
     weights = events.transpose(0, 3, 1, 2)  # index, set, zone, segment
 
     def averaged(probability: Singles) -> Singles:

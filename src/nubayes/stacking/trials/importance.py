@@ -119,7 +119,8 @@ class Proposal:
     ) -> tuple[Sky, Pairs, float]:
         """Return a tilted sky, its pairs on the grid, and ln R."""
         ra, log_norm = draw_tilted(tilt, self.field.events, counts, rng)
-        sky = self.field.sky(self.field.events._replace(ra=ra))
+        caps = self.field.detector.background.caps
+        sky = self.field.sky(caps.scramble(self.field.events._replace(ra=ra), rng))
         pairs = self._grid_pairs(sky, tilt)
         return sky, pairs, sum_logs(1 + add_signal(_table(pairs, tilt), counts)) - log_norm
 

@@ -17,6 +17,7 @@ from nubayes.stacking.engine.simd import unsigned
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.field import Field, Folded
 from nubayes.stacking.model.pairing import Pairs
+from nubayes.stacking.model.poles import in_caps
 
 # These two limits keep every square of the flat grid within the event's true radius.
 _MAX_BEND = 0.25  # The largest radius / cos(dec).
@@ -42,6 +43,7 @@ class Tilt(NamedTuple):
         rings = field.detector.binning.rings
         ra, dec = np.radians(field.sources.ra % 360), np.radians(field.sources.dec)
         reach = events.radius * (events.radius < _MAX_BEND * events.cos_dec)
+        reach[in_caps(events)] = 0
         first = np.searchsorted(dec, events.dec - reach, side="right")
         last = np.maximum(np.searchsorted(dec, events.dec + reach, side="left"), first)
         height = events.scale / field.detector.background.expected[events.cell] * reach

@@ -1,0 +1,170 @@
+"""The correction that makes the likelihood level at zero signal, on average over scrambles.
+
+The likelihood charges each expected signal event its exposure a, and the pairs pay that back:
+over scrambles, their ratios add up to a if the events lie just as the background's estimate says.
+Real events do not. Some classes are empty, and others lie unevenly in their zone. The sum misses a
+by a few percent, which is a whole standard deviation for a deep catalogue.
+
+So the miss d_c of each class c is measured from the events' own declinations, and taken off:
+
+    ln L  -=  sum_c d_c ln(1 + k_c T) / k_c,
+
+for T expected events in the zone. At T = 0 this cancels the mean slope. It fades once a source
+stands out of the class's background, at ``k_c T = 1``. An event at the source then counts in full
+wherever it lies, so the absence of one must count in full too, as in plain Poisson statistics.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nubayes.arrays import Floats, Indices, Singles, bin_index
+from nubayes.compiled import kernel
+from nubayes.stacking.model.background import ROW_DECS, ROW_EDGES, Background
+from nubayes.stacking.model.binning import Binning
+from nubayes.stacking.model.signal import SignalTables, at_gamma
+from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
+from nubayes.stacking.model.sphere import solid_angles
+
+#: Each k is shared between its neighbours on this ladder, so that a zone needs few terms.
+RATES = 1e-6 * 8.0 ** np.arange(10)
+_CORE = 0.5  # Of the pairing radius: a point spread's events fill about this disc.
+
+
+class Balance:
+    """Measures how the events miss the background's estimate, as seen from a catalogue.
+
+    Parameters
+    ----------
+    dec, segment, zone
+        Shape (sources,): degrees, the segment of `signal`, and the zone of the background.
+    counts, duty
+        Shape (sources,): the relative number of events, and the share of the livetime in which
+        they come.
+    segment_share
+        Shape (indices, segments, sets): the share of its zone's events that each segment gives.
+    """
+
+    def __init__(
+        self,
+        dec: Floats,
+        segment: Indices,
+        zone: NDArray[np.intp],
+        counts: Floats,
+        duty: Floats,
+        segment_share: Floats,
+        signal: SignalTables,
+        binning: Binning,
+    ) -> None:
+        self.segment_share, self.probability = segment_share, signal.probability
+        self.segment_zone = np.zeros(segment_share.shape[1], np.int32)
+        self.segment_zone[segment] = zone
+        share = (counts / np.bincount(zone, counts)[zone]).clip(1e-100)
+        self._segment_region = np.zeros(len(self.segment_zone), np.int32)
+        self._segment_region[segment] = bin_index(binning.region_edges, dec)
+        self._sources = np.zeros((len(self.segment_zone), len(ROW_DECS)))
+        np.add.at(self._sources, (segment, bin_index(ROW_EDGES, dec)), share)
+        self._sources /= self._sources.sum(axis=1, keepdims=True)
+        radii = np.full(1, binning.radii.mean()) if binning.gaussian else binning.radii
+        self._landing = _landing(signal, binning, radii)
+
+        # A typical source's share of its zone, over the share of that zone's sky and time in which
+        # its events come.
+        typical = np.exp(np.bincount(zone, share * np.log(share / duty), binning.n_zones))
+        cores = np.pi * np.radians(_CORE * radii) ** 2
+        contrast = np.outer(typical * solid_angles(binning.zone_edges), 1 / cores)
+        self._contrast = np.tile(contrast, self._landing.shape[2] // len(radii))
+
+    def misses(self, background: Background) -> "Misses":
+        """Return the misses of the events from which `background` was estimated."""
+        seen = _seen(self._sources, self._segment_region, self._landing, background.occupancy())
+        expected = background.expected.reshape(self._contrast.shape)
+        return Misses(self, seen, self._contrast / (expected + 1))  # A source's event would count.
+
+
+@dataclass(frozen=True, eq=False)
+class Misses:
+    """Indexed as `GAMMAS` is, it gives the sums of d by zone and by rate k.
+
+    Attributes
+    ----------
+    occupancy
+        Shape (segments, sets x classes): the density of events over its estimate, where the
+        segment's signal lands.
+    contrast
+        Shape (zones, sets x classes): k over the class's share of the signal.
+    """
+
+    balance: Balance
+    occupancy: Floats
+    contrast: Floats
+    _known: dict[int, Floats] = field(default_factory=dict)
+
+    def __getitem__(self, node: int) -> Floats:
+        if node not in self._known:
+            balance = self.balance
+            self._known[node] = _sum_by_rate(
+                balance.segment_zone,
+                balance.segment_share[node],
+                balance.probability[node].reshape(self.occupancy.shape),
+                self.occupancy,
+                self.contrast,
+            )
+        return self._known[node]
+
+
+def _landing(signal: SignalTables, binning: Binning, radii: Floats) -> Floats:
+    """Return the share of a source's events in each row about its own.
+
+    The shape is (regions, rows, sets x classes). A ring is uniform in its bearing, so its
+    declinations follow the arcsine law.
+    """
+    height, offsets = np.diff(ROW_EDGES)[0], (np.arange(binning.rings) + 0.5) / binning.rings
+    reach = math.ceil(radii.max() / height)
+    edges = height * (np.arange(-reach, reach + 2) - 0.5)
+    sines = edges / np.outer(radii, offsets)[..., None]
+    by_ring = np.diff(np.arcsin(sines.clip(-1, 1))) / np.pi  # error, ring, row
+    shape = (binning.n_regions, -1, len(radii), binning.rings)
+    rings = offsets * at_gamma(signal.profile, TYPICAL_GAMMA).reshape(shape)
+    by_row = np.einsum("gper,erd->gdpe", rings / rings.sum(axis=3, keepdims=True), by_ring)
+    return np.reshape(by_row.repeat(binning.energy_bins_per_profile, 2), (*by_row.shape[:2], -1))
+
+
+@kernel
+def _seen(sources: Floats, region: Indices, landing: Floats, occupancy: Floats) -> Floats:
+    """Return the mean `occupancy` where events land, for `sources` of shape (segments, rows)."""
+    seen, reach = np.zeros((len(sources), occupancy.shape[1])), landing.shape[1] // 2
+    for segment, row in np.ndindex(sources.shape):
+        share = sources[segment, row]
+        for step in range(landing.shape[1] if share > 0 else 0):
+            there = occupancy[min(max(row + step - reach, 0), len(occupancy) - 1)]
+            for c in range(len(there)):
+                seen[segment, c] += share * landing[region[segment], step, c] * there[c]
+    return seen
+
+
+@kernel
+def _sum_by_rate(
+    segment_zone: Indices, share: Floats, probability: Singles, occupancy: Floats, contrast: Floats
+) -> Floats:
+    """Return the sum of d at each of the `RATES`, of shape (zones, rates)."""
+    signal, miss = np.zeros(contrast.shape), np.zeros(contrast.shape)
+    n_classes = contrast.shape[1] // share.shape[1]
+    for segment, zone in enumerate(segment_zone):
+        for s in range(share.shape[1]):
+            for c in range(s * n_classes, (s + 1) * n_classes):
+                events = share[segment, s] * probability[segment, c]
+                signal[zone, c] += events
+                miss[zone, c] += events * (occupancy[segment, c] - 1)
+    sums = np.zeros((len(contrast), len(RATES)))
+    for zone, c in np.ndindex(contrast.shape):
+        if signal[zone, c] > 0:
+            rate = signal[zone, c] * contrast[zone, c]
+            place = math.log(rate / RATES[0]) / math.log(RATES[1] / RATES[0])
+            place = min(max(place, 0.0), len(RATES) - 1.001)
+            lower = int(place)
+            sums[zone, lower] += miss[zone, c] * (lower + 1 - place)
+            sums[zone, lower + 1] += miss[zone, c] * (place - lower)
+    return sums
