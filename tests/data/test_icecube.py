@@ -78,6 +78,13 @@ def test_every_layout_gives_the_written_numbers(folder, truth, change):
     assert ("3 repeated events" in str(release.notes)) == (change is untidy_copy)
 
 
+def test_wide_southern_bands_are_sliced(folder):
+    release = read_release(folder)
+    edges = release.responses["IC86_II"].smearing.dec_edges
+    assert ((edges < 0).sum(), (edges > 0).sum()) == (6, 1)
+    assert "wide bands" in str(release.notes)
+
+
 def test_seasons_are_chosen_by_name(folder):
     assert read_release(folder, ["ic86-iii"]).n_events == 500
     with pytest.raises(InputError, match=r"no season 'IC40'.*IC86_II, IC86_III"):

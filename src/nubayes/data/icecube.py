@@ -17,6 +17,7 @@ import numpy as np
 from nubayes.arrays import Floats
 from nubayes.data.release import Release, Season, choose_seasons
 from nubayes.data.response import EffectiveArea, Response, Smearing
+from nubayes.data.thresholds import with_thresholds
 from nubayes.errors import InputError
 from nubayes.io import cache_folder
 from nubayes.io.output import describe_file, whole_file
@@ -27,6 +28,10 @@ CACHE_FORMAT = 1
 _FILE_NAME = re.compile(r"(.+)_(exp|effectivearea|smearing)(?:-\d+)?\.(?:csv|tab|txt)", re.I)
 _DATA_LINE = re.compile(r'[\s"]*[-+.\d]')
 _LAYOUT = "A release holds events/<season>_exp.csv, uptime/<season>_exp.csv and irfs/."
+_WIDE_BANDS = (
+    "The smearing tables have wide bands of declination, so the southern energy threshold is "
+    "estimated from the effective area. The 14-year release tabulates it."
+)
 
 
 def read_release(folder: str | Path, seasons: Iterable[str] = ()) -> Release:
@@ -82,7 +87,9 @@ def read_release(folder: str | Path, seasons: Iterable[str] = ()) -> Release:
         area = EffectiveArea.from_rows(read("irfs", name, "effectivearea", (5,)), where)
         path = files["irfs"][name, "smearing"][0]
         smearing, hashes[f"irfs/{path.name}"] = _read_smearing(path)
-        responses[name] = Response(area, smearing)
+        responses[name] = with_thresholds(Response(area, smearing))
+        if responses[name].smearing is not smearing and _WIDE_BANDS not in notes:
+            notes.append(_WIDE_BANDS)
     loaded.sort(key=lambda season: season.uptime[0, 0])
     origin = {"name": root.resolve().name, "sha256": hashes}
     return Release(tuple(loaded), responses, notes=tuple(notes), origin=origin)

@@ -1,0 +1,119 @@
+"""Restores the selection's energy threshold to smearing tables with wide bands of declination.
+
+In the southern sky, a cut on the reconstructed energy removes atmospheric muons, and the cut moves
+with declination. A wide band averages over that, but the finely binned effective area still shows
+it. So each slice of a band gets a smooth factor ``t(E_rec)`` on the band's ``P(E_rec | E)``, with
+
+    A_slice(E) / A_band(E) = sum over E_rec of P(E_rec | E) t(E_rec).
+
+Events with large angular errors often appear at another declination, and pass its cut. They get
+one factor of their own, near 1.
+
+Northern bands are left alone. Their area changes through absorption in the Earth, which acts on the
+true energy, and which this fit would mistake for a cut.
+"""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from nubayes.arrays import Floats, bin_index
+from nubayes.data.response import EffectiveArea, Response, Smearing
+
+_WIDE_BAND = 0.25  # In sin(dec). IceTracks-DR2's bands span up to 0.1, the 10-year ones from 0.35.
+_STEEP_FROM = -15.0  # Degrees. South of here the cut moves slowly, and a slice takes two area bins.
+_RECONSTRUCTED_EDGES = np.linspace(1, 6.4, 28)  # Of t, in log10(E / GeV). The outer bins are open.
+_N_FACTORS = len(_RECONSTRUCTED_EDGES)  # One for each bin, and the last for large angular errors.
+_LARGE_ERROR = 1.0  # Degrees.
+_HIGHEST_ENERGY = 5.5  # Above this true energy, the area follows the ice's depth, not the cut.
+_AREA_ERROR = 0.1  # Of ln A, where events are many.
+_SPARSE_SHARE = 0.1  # An energy with this share of the richest one's events has half the weight.
+_LOG_FACTOR_SCALE = 0.5  # Of the steps of ln t from bin to bin, and of ln t at large errors.
+
+
+def with_thresholds(response: Response) -> Response:
+    """Return the response with its wide southern bands sliced; without any, the same object."""
+    area, smearing = response.area, response.smearing
+    slices = [_slice_edges(*band, area) for band in itertools.pairwise(smearing.dec_edges)]
+    if all(len(edges) == 2 for edges in slices):
+        return response
+    probability = np.diff(smearing.cumulative)
+    log_energy, _, log_error = smearing.boxes.reshape(-1, 3, 2).mean(axis=2).T
+    kind = bin_index(_RECONSTRUCTED_EDGES, log_energy)
+    kind[10**log_error > _LARGE_ERROR] = _N_FACTORS - 1
+    boxes, fractions = [], []
+    for edges, first, last in zip(slices, smearing.first, smearing.last, strict=True):
+        cells = list(map(slice, first, last))
+        migration = np.array(
+            [np.bincount(kind[c], probability[c], _N_FACTORS) for c in cells], float
+        )
+        (band_area,) = _mean_area(area, edges[[0, -1]], smearing.energy_edges)
+        for slice_area in _mean_area(area, edges, smearing.energy_edges):
+            factor = _fit_factor(migration, slice_area, band_area, smearing.energy_edges)
+            for cell in cells:
+                passing = probability[cell] * factor[kind[cell]]
+                boxes.append(smearing.boxes[cell])
+                fractions.append(passing / passing.sum())
+    sizes = np.reshape([len(cell) for cell in boxes], (-1, smearing.first.shape[1]))
+    last = sizes.cumsum().reshape(sizes.shape)
+    sliced = Smearing(
+        energy_edges=smearing.energy_edges,
+        dec_edges=np.unique(np.concatenate(slices)),
+        first=last - sizes,
+        last=last,
+        boxes=np.vstack(boxes),
+        cumulative=np.append(0, np.concatenate(fractions).cumsum()),
+    )
+    return replace(response, smearing=sliced)
+
+
+def _slice_edges(low: float, high: float, area: EffectiveArea) -> Floats:
+    """Return the declinations at which to cut a band, with its own two edges."""
+    if np.ptp(np.sin(np.radians([low, high]))) < _WIDE_BAND:
+        return np.array([low, high])
+    edges = np.union1d(area.dec_edges[::2], area.dec_edges[area.dec_edges > _STEEP_FROM])
+    return np.array([low, *edges[(low < edges) & (edges < high) & (edges <= 0)], high])
+
+
+def _mean_area(area: EffectiveArea, dec_edges: Floats, energy_edges: Floats) -> Floats:
+    """Return the area in other bins, averaged over solid angle and over an E^-2 spectrum."""
+    sines = [np.sin(np.radians(edges)) for edges in (dec_edges, area.dec_edges)]
+    fluxes = [-(10**-edges) for edges in (energy_edges, area.energy_edges)]
+    return _overlap(*sines) @ area.area @ _overlap(*fluxes).T
+
+
+def _overlap(edges: Floats, old_edges: Floats) -> Floats:
+    """Return the share of each bin that lies in each old bin."""
+    clipped = np.clip(old_edges, edges[:-1, None], edges[1:, None])
+    return np.diff(clipped) / np.diff(edges)[:, None]
+
+
+def _fit_factor(migration: Floats, area: Floats, band_area: Floats, energy_edges: Floats) -> Floats:
+    """Return a slice's t, for the band's `migration` of shape (true energies, factors).
+
+    The tables' lowest energies rest on a handful of simulated events. So each energy counts by its
+    events from an E^-2.5 source, and a penalty on t's steps keeps it from following their noise.
+    """
+    used = (area > 0) & (energy_edges[1:] <= _HIGHEST_ENERGY)
+    if not used.any():
+        return np.ones(_N_FACTORS)
+    migration, log_ratio = migration[used], np.log(area[used] / band_area[used])
+    events = (area * -np.diff(10 ** (-1.5 * energy_edges)))[used]
+    error = _AREA_ERROR * np.sqrt(1 + _SPARSE_SHARE * events.max() / events)
+    unit = np.eye(_N_FACTORS) / _LOG_FACTOR_SCALE
+    # The highest energies pass every cut, so t ends close to 1.
+    penalty = np.vstack([np.diff(unit[:-1], axis=0), 5 * unit[-2], unit[-1]])
+
+    def residuals(log_factor: Floats) -> Floats:
+        misfit = np.log(migration @ np.exp(log_factor)) - log_ratio
+        return np.append(misfit / error, penalty @ log_factor)
+
+    def jacobian(log_factor: Floats) -> Floats:
+        passing = migration * np.exp(log_factor)
+        return np.vstack([passing / (passing.sum(axis=1) * error)[:, None], penalty])
+
+    log_factor = least_squares(residuals, np.zeros(_N_FACTORS), jacobian, method="lm").x
+    # Rounded, so that every processor gives the same table, and the release the same digest.
+    return np.asarray(np.exp(log_factor.round(3)).astype(np.float32), float)

@@ -1,0 +1,123 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from nubayes.arrays import bin_index
+from nubayes.data.response import EffectiveArea, Response, Smearing
+from nubayes.data.thresholds import with_thresholds
+from nubayes.stacking import Analysis, Catalog, Options, with_signal
+
+BANDS = np.array([-90.0, -10, 10, 90])
+DEC_EDGES = np.degrees(np.arcsin(np.linspace(-1, 1, 51)))
+TRUE_EDGES, MUON_EDGES = np.arange(2, 8.1, 0.5), np.arange(1, 8.1, 0.2)
+
+
+def centres(edges):
+    return (edges[1:] + edges[:-1]) / 2
+
+
+def selected(dec, deepest_cut=5.0):
+    """Return a toy's area by true and reconstructed energy. Its cut rises towards the south."""
+    true, muon = centres(TRUE_EDGES)[:, None], centres(MUON_EDGES)
+    cut = 2.5 + (deepest_cut - 2.5) * np.clip(-dec / 40, 0, 1) ** 0.5
+    absorbed = np.exp(-max(dec - 10, 0) / 80 * 10 ** (0.45 * (true - 4.8)))
+    migration = np.exp(-0.5 * ((muon - 0.8 * true) / 0.5) ** 2)
+    return 10 ** (0.8 * true) * absorbed * migration * expit((muon - cut) / 0.15)
+
+
+def toy(bands=BANDS, deepest_cut=5.0):
+    """Return the toy's response, with its smearing averaged over each band."""
+    joint = np.array([selected(dec, deepest_cut) for dec in centres(DEC_EDGES)])
+    band = bin_index(bands, centres(DEC_EDGES))
+    merged = np.array([joint[band == number].sum(axis=0) for number in range(len(bands) - 1)])
+    rows = [
+        [*TRUE_EDGES[e : e + 2], *bands[b : b + 2], *MUON_EDGES[m : m + 2], 0.1, 1, 0.2, 0.5, share]
+        for (b, e, m), share in np.ndenumerate(merged)
+    ]
+    area = EffectiveArea(TRUE_EDGES, DEC_EDGES, joint.sum(axis=2))
+    return Response(area, Smearing.from_rows(np.array(rows), "toy"))
+
+
+def cells(smearing, dec):
+    """Return the boxes and their probabilities for each true energy."""
+    band, probability = bin_index(smearing.dec_edges, dec), np.diff(smearing.cumulative)
+    ranges = map(slice, smearing.first[band], smearing.last[band])
+    return [(smearing.boxes[cell], probability[cell]) for cell in ranges]
+
+
+def energy_error(response, dec):
+    """Return the error of an E^-3 source's mean log10 reconstructed energy."""
+    events = selected(dec) * 10 ** (-2 * centres(TRUE_EDGES)[:, None])
+    means = [share @ boxes[:, :2].mean(axis=1) for boxes, share in cells(response.smearing, dec)]
+    return (events.sum(axis=1) @ means - events.sum(axis=0) @ centres(MUON_EDGES)) / events.sum()
+
+
+def test_slices_recover_a_known_cut():
+    listed = toy()
+    sliced, southern = with_thresholds(listed), centres(DEC_EDGES)[:25]
+    assert max(abs(energy_error(listed, dec)) for dec in southern) > 0.3
+    assert max(abs(energy_error(sliced, dec)) for dec in southern) < 0.1
+
+
+@given(st.floats(2.5, 6.5), st.sampled_from([BANDS, BANDS[[0, 3]], np.array([-90.0, 0, 90])]))
+def test_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands):
+    listed = toy(bands, deepest_cut)
+    sliced = with_thresholds(listed).smearing
+    assert set(bands) < set(sliced.dec_edges)
+    for dec in centres(sliced.dec_edges):
+        pairs = zip(cells(sliced, dec), cells(listed.smearing, dec), strict=True)
+        for (boxes, share), (band_boxes, _) in pairs:
+            np.testing.assert_array_equal(boxes, band_boxes)
+            assert share.min() >= 0
+            assert share.sum() == pytest.approx(1)
+
+
+def test_absorption_in_the_north_is_not_taken_for_a_cut():
+    listed = toy()
+    for dec in (12, 45, 85):
+        assert energy_error(with_thresholds(listed), dec) == pytest.approx(0, abs=1e-6)
+
+
+def test_fine_tables_stay_as_they_are():
+    response = toy(DEC_EDGES[::2])
+    assert with_thresholds(response) is response
+
+
+def in_three_bands(response, rng, draws=4000):
+    """Return a fine smearing table merged into the 10-year release's bands, weighted by area."""
+    smearing, area, rows = response.smearing, response.area, []
+    decs = np.degrees(np.arcsin(centres(np.linspace(-1, 1, 2001))))
+    energy_bin = bin_index(smearing.energy_edges, centres(area.energy_edges))
+    for band, energy in np.ndindex(3, len(smearing.energy_edges) - 1):
+        own = decs[bin_index(BANDS, decs) == band]
+        weight = area.area[:, energy_bin == energy].sum(axis=1)[bin_index(area.dec_edges, own)]
+        dec = rng.choice(own, draws, p=(weight + 1e-30) / (weight + 1e-30).sum())
+        start = smearing.cumulative[smearing.first[bin_index(smearing.dec_edges, dec), energy]]
+        boxes = smearing.boxes[np.searchsorted(smearing.cumulative, start + rng.random(draws)) - 1]
+        edges = np.tile([*smearing.energy_edges[energy:][:2], *BANDS[band:][:2]], (draws, 1))
+        rows.append(np.column_stack([edges, boxes[:, :2], 10 ** boxes[:, 2:], np.ones(draws)]))
+    return Smearing.from_rows(np.vstack(rows), "three bands")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dec", [-60.0, -30.0, -8.0])
+def test_real_tables_in_three_bands_give_a_southern_source_its_index(decade, dec):
+    assert "wide bands" not in str(decade.notes)
+    listed, rng = {}, np.random.default_rng(0)
+    for name, response in decade.responses.items():
+        # The stand-in has one smearing table for all of IC86.
+        fine = decade.responses[name.replace("IC86_II", "IC86_I")]
+        listed[name] = replace(response, smearing=in_three_bands(fine, rng))
+    sliced = {name: with_thresholds(response) for name, response in listed.items()}
+    source = Catalog(np.array(["source"]), [100.0], [dec], [1.0])
+    data, _ = with_signal(decade, source, 1000, gamma=3.0)
+
+    def bias(responses):
+        analysis = Analysis(source, replace(data, responses=responses), Options(scatter=0))
+        return analysis.statistics(analysis.field.observed())["gamma"] - 3
+
+    assert abs(bias(sliced)) < 0.15 < abs(bias(listed))
