@@ -47,6 +47,7 @@ def saved(tmp_path):
         ("Right ascension (ICRS, Epoch=J2010)", ICRS),
         ("Right ascension (J2015.5)", None),
         ("Right ascension from Smith 1998", None),
+        ("Offset of 4FGL J1950.2+2414", None),
         ("Offset from PSR B1957+20", None),
     ],
 )
@@ -75,7 +76,13 @@ def test_text_states_its_equinox(saved, head):
 
 @pytest.mark.parametrize(
     "head",
-    ["# Converted from B1950\nra,dec", "# Sources of 1950\nra,dec", "# B1950\nRAJ2000,DEJ2000"],
+    [
+        "# Converted from B1950\nra,dec",
+        "# Sources of 1950\nra,dec",
+        "# B1950\nRAJ2000,DEJ2000",
+        "# Near J1908 and B1900+01\nra,dec",
+        "# Names follow B1950\nra,dec",
+    ],
 )
 def test_other_mentions_of_an_equinox_change_nothing(saved, head):
     assert_at(saved(f"{head}\n{J2000[0]},{J2000[1]}\n"))
@@ -149,7 +156,8 @@ def test_a_cds_table(saved, equinox, third, row):
         ("id;RA, Dec\n1;187.27792, 2.05239", {}),
         ("id;where\n1;12h29m06.70s+02d03m08.6s", {"ra": "where"}),
         ("RA_h,RA_m,RA_s,Dec_d,Dec_m,Dec_s\n12,29,6.7,2,3,8.6", {}),
-        ("RAh,RAm,DEd,DEm\n12,29.1117,2,3.143", {}),
+        ("RAh,RAm,DEd,DEm,Rad\n12,29.1117,2,3.143,1", {}),
+        ("alpha,delta,RAJ2000,DEJ2000\n0.7,8,187.27792,2.05239", {}),
     ],
 )
 def test_layouts(saved, text, options):

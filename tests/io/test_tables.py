@@ -37,6 +37,10 @@ TEXTS = {
     "empty rows": "\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
     "title": "My sources, second try\nExported,2024,\n\n" + CLEAN,
     "title of equal width": "Bright, hard, nearby\n" + CLEAN,
+    "groups above the header": "Source,Values,,\nname,energy,dec,T90\n"
+    + BODY.replace("\n", ",1\n"),
+    "title above units in headings": "Bright, hard, nearby\nname,energy [TeV],dec (deg)\n" + BODY,
+    "copied from a page": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}").replace(" ", "\xa0"),
     "comments": '# a "list, of, things\n' + CLEAN + "# Mrk 421,1.0,2.0\n",
     "commented header": "# from the paper\n# name,energy,dec\n" + BODY,
     "units in header": "name,Energy [GeV],dec (deg)\nPérez 1,47600,-1.8\n"

@@ -20,6 +20,7 @@ ENERGY = np.array([1e3, 1e4, 1e5])
             for unit in ["GeV cm-2 s-1", "erg/cm^2/s", "W/m2", "TeV/(m2 s sr)"]
         ),
         *((heading, 2) for heading in ["E^2 dN/dE", "E² flux [GeV]", "nuFnu", "e2dnde"]),
+        ("FLUX [GEV CM-2 S-1]", 2),
         ("flux (GeV cm$^{-2}$ s$^{-1}$)", 2),
     ],
 )

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
+from unicodedata import normalize
 
 import dateutil.parser
 from astropy import units
@@ -61,6 +62,8 @@ def parse_unit(text: str) -> units.UnitBase | None:
     text = text[1:-1].strip("., ") if BRACKETS.fullmatch(text) else text
     if text.casefold() in COMMON_UNITS:
         return COMMON_UNITS[text.casefold()]
+    if text.isupper() and re.search(r"[/\s]", text):  # As in ERG/CM2/S.
+        text = text.lower()
     text = re.sub(r"[A-Za-z]+", lambda word: UNIT_WORDS.get(word[0].lower(), word[0]), text)
     # astropy is slow over unknown words, as it looks for similar ones.
     if set(re.findall(r"[A-Za-z]{2,}", text)) <= units.get_current_unit_registry().registry.keys():
@@ -70,9 +73,18 @@ def parse_unit(text: str) -> units.UnitBase | None:
             return unit if getattr(unit, "bases", True) else None  # A bare number is no unit.
     if re.search(r"[/^]|[a-z]-?\d", text):  # One word of a compound unit is not the unit.
         return None
-    words = re.split(r"[\s,;()\[\]]+", text.casefold())
+    words = re.split(r"[\s,;]+", text.casefold())
     named = [COMMON_UNITS[word] for word in words if word in COMMON_UNITS]
     return named[0] if len(named) == 1 else None
+
+
+def plain_text(text: str) -> str:
+    """Return text stripped, with one way to write an accent and ordinary spaces."""
+    return (
+        text.strip()
+        if text.isascii()
+        else re.sub(r"[^\S\n\t]", " ", normalize("NFC", text)).strip()
+    )
 
 
 def decimal_marks(cells: Iterable[str]) -> str:

@@ -2,9 +2,9 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,7 @@ def parse_rows(rows: Iterable[Row], label: str, aligned: list[str] | None = None
                 )
     comments = [" ".join(cells) for _, cells in sample[: header or 0]]
     described = {match[1]: match[2] for match in map(_VIZIER_COLUMN.match, comments) if match}
-    lines, cells, notes = _gather([*body, *rows], names, label)
+    lines, cells, notes = _gather(chain(body, rows), names, label)
     step = 1 + len(lines) // _SAMPLE_ROWS
     marks = decimal_marks(cells[::step].ravel())
     own = {"lines": np.array(lines, dtype=int), "notes": notes, "decimal_marks": marks}
@@ -216,9 +216,11 @@ def _find_header(sample: list[Row]) -> int | None:
     has_data = any(_is_data(cells) for _, cells in sample)
     ranks = {}
     for index, (_, cells) in enumerate(sample):
-        if _count_numbers(cells) or (index - 1 in ranks and _is_units(cells)):
+        if _count_numbers(cells):
             continue
         named = sum(cell.strip("# ").casefold() not in MISSING for cell in cells)
+        if index - 1 in ranks and named <= ranks[index - 1][1] and _is_units(cells):
+            continue
         fits = _width(cells) <= width <= len(cells) + 1
         if named < min(2, width) or (_is_comment(cells) and has_data and len(cells) != width):
             continue
@@ -236,22 +238,25 @@ def _find_header(sample: list[Row]) -> int | None:
     return first if counts[first] < min(counts[i] for i in others) else None
 
 
-def _cut_footer(rows: list[Row], width: int) -> list[str]:
-    """Remove a closing total and the text after the table. Return a note, unless that is known."""
-    end = len(rows)
-    while end > 1 and (_is_known_footer(rows[end - 1][1]) or not _is_data(rows[end - 1][1])):
+def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator[Row]:
+    """Leave out a closing total and the text after the table, with a note unless it is known."""
+    last: deque[Row] = deque()
+    for row in rows:
+        last.append(row)
+        if len(last) > _SAMPLE_ROWS:
+            yield last.popleft()
+    end = len(last)
+    while end > 1 and (_is_known_footer(last[end - 1][1]) or not _is_data(last[end - 1][1])):
         end -= 1
-    for start in range(end, len(rows)):
-        number, cells = rows[start]
-        if _is_known_footer(cells):
-            del rows[start:]
-            break
+    for index, (number, cells) in enumerate(last):
+        if index >= end and _is_known_footer(cells):
+            return
         # Only an empty line or a rule tells a remark from a row that is cut off or has no values.
-        is_apart = number > rows[start - 1][0] + 1
+        is_apart = index >= end and number > last[index - 1][0] + 1
         if is_apart and not _is_comment(cells) and (len(cells) != width or _width(cells) == 1):
-            del rows[start:]
-            return [f"The text after the table was skipped, from line {number}."]
-    return []
+            notes.append(f"The text after the table was skipped, from line {number}.")
+            return
+        yield number, cells
 
 
 def _is_known_footer(cells: list[str]) -> bool:
@@ -260,18 +265,18 @@ def _is_known_footer(cells: list[str]) -> bool:
 
 
 def _gather(
-    rows: list[Row], names: list[str], label: str
+    rows: Iterable[Row], names: list[str], label: str
 ) -> tuple[list[int], NDArray[Any], list[str]]:
     """Return the data's line numbers and cells, and notes on skipped lines that may be data.
 
     Comments, repeated headers and a footer are left out.
     """
     width, needed = len(names), _width(names)
-    notes = _cut_footer(rows, width)
+    notes: list[str] = []
     commented: list[int] = []
     lines: list[int] = []
     flat: list[str] = []
-    for number, cells in rows:
+    for number, cells in _without_footer(rows, width, notes):
         if cells == names or ("#" in cells[0] and _is_comment(cells)):
             if cells != names and len(cells) == width and _count_numbers(cells):
                 commented.append(number)

@@ -109,7 +109,7 @@ class Expression:
     """
 
     def __init__(self, text: str, table: Table, known: Mapping[str, Floats] | None = None) -> None:
-        self._text, self._table, self._known = text.strip(), table, known or {}
+        self._text, self._table, self._known = cells.plain_text(text), table, known or {}
         self._tree = self._parse()
         self.column = self._column(self._tree)
         self.label = self.column or self._text

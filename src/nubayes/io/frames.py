@@ -11,15 +11,20 @@ from typing import Any, NamedTuple
 from nubayes.arrays import Floats
 
 #: A letter and a year, as in B1950, but not the name of a source, as in B1957+20.
-EQUINOX = re.compile(r"([BJ])((?:1[89]|20)\d\d(?:\.\d*)?)(?![\d+-])", re.IGNORECASE)
+EQUINOX = re.compile(r"([BJ])((?:1[89]|20)\d\d(?:\.\d*)?)(?![\d+-]|\.\d)", re.IGNORECASE)
 #: The equinoxes that are also written without a letter, as in RA1950.
 USUAL_YEARS = ("2000", "1950", "1900", "1875", "1855")
 
 _KEYWORD = re.compile(r"equinox[\W_]*([BJ]?)(\d{4}(?:\.\d*)?)", re.IGNORECASE)
-_USUAL_YEAR = re.compile(rf"(?<!\d)()({'|'.join(USUAL_YEARS)})(?!\d)")
+_USUAL_YEAR = re.compile(rf"(?<!\d)()({'|'.join(USUAL_YEARS)})(?![\d+-]|\.[1-9])")
 # When the stars were where they are listed, as for Hipparcos and Gaia, and former equinoxes.
 _NO_EQUINOX = re.compile(r"(?:ep(?:och)?|from)\W*[BJ]\d{4}|J(?:1991\.25|201[56])", re.IGNORECASE)
 _SYSTEM = re.compile(r"ICRS|FK[45]", re.IGNORECASE)
+# In a comment, less counts: a year may be any date, J1908 a source, and B1950 the basis of names.
+_MENTION = re.compile(
+    rf"(?i:{_KEYWORD.pattern})|\b(ICRS|FK[45]|J2000|B(?:{'|'.join(USUAL_YEARS)}))\b(?![+-])"
+)
+_NAMING = re.compile(r"name|designation", re.IGNORECASE)
 _FIRST_FK5_YEAR = 1984  # FITS takes an earlier equinox without a letter as Besselian.
 
 
@@ -79,7 +84,7 @@ def frame_words(meta: Mapping[str, Any]) -> str:
     }
     words = [str(values[k]) for k in ("radesys", "radecsys", "frame", "coordsys") if k in values]
     words += [f"{key} {values[key]}" for key in ("equinox", "epoch") if key in values]
-    comments = _NO_EQUINOX.sub("", str(values.get("comments", "")))
-    # Not a year alone, which in a comment may be any date.
-    named = (match[0] for form in (_KEYWORD, EQUINOX, _SYSTEM) for match in form.finditer(comments))
-    return " ".join(words or named)
+    lines = values.get("comments")
+    comments = (str(line) for line in (lines if isinstance(lines, list) else [lines]))
+    text = " ".join(_NO_EQUINOX.sub("", line) for line in comments if not _NAMING.search(line))
+    return " ".join(words or (match[0] for match in _MENTION.finditer(text)))

@@ -14,9 +14,13 @@ from nubayes.io.frames import GALACTIC, ICRS, USUAL_YEARS, Frame, equatorial_fra
 from nubayes.io.tables import find_column, goes_by, refuse_rows, require_column, stated_unit
 
 _ENDINGS = ("", "j2000", "icrs", *(letter + year for year in USUAL_YEARS for letter in ("", "b")))
-RA_NAMES = tuple(stem + end for end in _ENDINGS for stem in ("ra", "rightascension", "alpha"))
-DEC_NAMES = tuple(
-    stem + end for end in _ENDINGS for stem in ("dec", "de", "decl", "declination", "delta")
+RA_NAMES = (
+    *(stem + end for end in _ENDINGS for stem in ("ra", "rightascension")),
+    *("alphaj2000", "alpha"),  # Last, as alpha may be a spectral index.
+)
+DEC_NAMES = (
+    *(stem + end for end in _ENDINGS for stem in ("dec", "de", "decl", "declination")),
+    *("deltaj2000", "delta"),
 )
 _LONGITUDE_NAMES = ("glon", "galacticlongitude", "gallon", "gall", "lii", "l")
 _LATITUDE_NAMES = ("glat", "galacticlatitude", "gallat", "galb", "bii", "b")
@@ -26,7 +30,7 @@ _PAIR_NAMES = ("coord", "coords", "coord1", "coordinates", "radec")
 # Two angles in a cell are parted by a comma or the second's sign.
 _BETWEEN_ANGLES = re.compile(r"\s*[,;]\s+|,(?=.*\.)|(?<=[^eE\s])\s*(?=[-+−])")
 # The columns of a position in parts, such as RAh or DE-, and each part in hours or degrees.
-_PART = re.compile(r"(ra|de)c?[ _.]?([bj]?\d{4})?[ _.]?([hdms]|d[ms]|cs|-|sign)", re.IGNORECASE)
+_PART = re.compile(r"(ra|de)c?[ _.]?([bj]?\d{4})?[ _.]?([hdms]|d[ms]|cs|-|sign)")
 _PART_SIZES = {"h": 1, "d": 1, "m": 1 / 60, "dm": 1 / 600}
 _PART_SIZES |= {"s": 1 / 3600, "ds": 1 / 36_000, "cs": 1 / 360_000}
 _GALACTIC = re.compile(r"^galactic\b|\(gal(actic)?\b", re.IGNORECASE)
@@ -229,7 +233,8 @@ def _find_parts(table: Table) -> dict[str, dict[str, str]] | None:
     """Return the columns of the first position that comes in parts, by angle and by part."""
     positions: dict[str | None, dict[str, dict[str, str]]] = {}
     for column in table.colnames:
-        if match := _PART.fullmatch(cells.BRACKETS.sub("", column).strip().casefold()):
+        match = _PART.fullmatch(cells.BRACKETS.sub("", column).strip().casefold())
+        if match and match.group(1, 3) not in [("ra", "d"), ("de", "h")]:  # Rad is a radius.
             angle, equinox, part = match.groups()
             positions.setdefault(equinox, {"ra": {}, "de": {}})[angle].setdefault(part, column)
     whole = (p for p in positions.values() if "h" in p["ra"] and "d" in p["de"])

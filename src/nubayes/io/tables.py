@@ -193,7 +193,9 @@ def _values(table: Table, column: str) -> Any:
 def read_text(table: Table, column: str) -> NDArray[np.object_]:
     """Return a column as stripped text, empty where it has no value."""
     items = _values(table, column).tolist()
-    return np.array([(i if type(i) is str else _text(i)).strip() for i in items], dtype=object)
+    return np.array(
+        [cells.plain_text(i if type(i) is str else _text(i)) for i in items], dtype=object
+    )
 
 
 def read_names(table: Table, column: str) -> NDArray[np.object_]:

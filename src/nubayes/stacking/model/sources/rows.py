@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from nubayes.arrays import Floats, Mask
 from nubayes.errors import InputError
 from nubayes.io import tables
+from nubayes.io.cells import plain_text
 from nubayes.io.expressions import UNKNOWN, Expression
 from nubayes.stacking.model.sources.options import CatalogOptions
 
@@ -105,4 +106,4 @@ class Rows:
 
 
 def _plain_name(name: str) -> str:
-    return "".join(name.casefold().split())
+    return "".join(plain_text(name).casefold().split())
