@@ -68,6 +68,7 @@ def test_conditions(text, rows):
         ("z**0", [1, 1, np.nan, np.nan]),
         ("min(flux, 50) * (class != 'BLL')", [1, 0, 50, 50]),
         ("1 / (flux - 1) + 9**9**9", [np.nan] * 4),
+        ("sqrt('l' in class)", [1, 0, 0, 0]),
         ("cos(pi)", [-1] * 4),
     ],
 )

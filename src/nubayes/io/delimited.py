@@ -214,7 +214,7 @@ def _find_header(sample: list[Row]) -> int | None:
     """Return the index of the row that names most of the columns and holds no number."""
     width = _usual_width(sample)
     has_data = any(_is_data(cells) for _, cells in sample)
-    ranks = {}
+    ranks: dict[int, tuple[bool, int, bool, bool]] = {}
     for index, (_, cells) in enumerate(sample):
         if _count_numbers(cells):
             continue

@@ -202,15 +202,15 @@ class Expression:
             case ast.Constant(str(text)):
                 return np.full(len(self._table), text.strip(), dtype=object)
             case ast.Call(ast.Name("lower"), [argument], []):
-                return _each(str.lower, self._words(argument))
+                return np.array([word.lower() for word in self._words(argument)], dtype=object)
         raise self._error(f"{ast.unparse(node)} is not text, but is compared with text")
 
     def _truth(self, node: ast.expr) -> Any:
         if column := self._column(node):
             truths = _each(lambda text: _TRUTHS.get(text.casefold(), np.nan), self._words(node))
             problem = "is neither true nor false. Compare it with something"
-            tables.refuse_rows(self._table, column, np.isnan(truths.astype(float)), problem)
-            return truths.astype(float)
+            tables.refuse_rows(self._table, column, np.isnan(truths), problem)
+            return truths
         match node:
             case ast.Constant(bool(value)):
                 return float(value)
@@ -222,7 +222,7 @@ class Expression:
             case ast.Compare(left, ops, rights):
                 return reduce(np.minimum, map(self._compare, [left, *rights], ops, rights))
             case ast.Call(ast.Name("missing"), [part], []) if self._is_text(part):
-                return 1.0 * _each(lambda t: t.casefold() in cells.MISSING, self._words(part))
+                return _each(lambda t: t.casefold() in cells.MISSING, self._words(part))
             case ast.Call(ast.Name("missing"), [part], []):
                 return 1.0 * ~np.isfinite(self._number(part))
         raise self._error(f"{ast.unparse(node)} is not a condition, such as z < 0.1")
@@ -242,7 +242,7 @@ class Expression:
             return 1 - self._compare(left, ast.In(), right)
         if isinstance(op, ast.In):
             if _is_quoted(left):
-                return 1.0 * _each(operator.contains, self._words(right), self._words(left))
+                return _each(operator.contains, self._words(right), self._words(left))
             choices = getattr(right, "elts", [right])
             if choices and all(map(_is_quoted, choices)):
                 return self._is_among(left, {choice.value.strip() for choice in choices})
@@ -291,6 +291,6 @@ def _is_quoted(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-def _each(function: Callable[..., Any], *columns: Any) -> Any:
-    """Apply a function to each row's text."""
-    return np.array(list(map(function, *columns)), dtype=object)
+def _each(function: Callable[..., Any], *columns: Any) -> Floats:
+    """Return a function of each row's text as a truth."""
+    return np.array(list(map(function, *columns)), dtype=float)
