@@ -1,22 +1,20 @@
 """The reader of IceCube's public track releases, in both of their layouts."""
 
 import hashlib
-import itertools
 import json
-import re
-import warnings
 import zipfile
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nubayes.arrays import Floats
-from nubayes.data.release import Release, Season, choose_seasons
+from nubayes.data.layout import SeasonFiles, find_files
+from nubayes.data.release import Release
 from nubayes.data.response import EffectiveArea, Response, Smearing
+from nubayes.data.rows import read_rows
+from nubayes.data.seasons import read_season, refuse_copies
 from nubayes.data.thresholds import with_thresholds
 from nubayes.errors import InputError
 from nubayes.io import cache_folder
@@ -25,16 +23,15 @@ from nubayes.io.output import describe_file, whole_file
 MAX_EVENTS = 20_000_000
 CACHE_FORMAT = 1
 
-_FILE_NAME = re.compile(r"(.+)_(exp|effectivearea|smearing)(?:-\d+)?\.(?:csv|tab|txt)", re.I)
-_DATA_LINE = re.compile(r'[\s"]*[-+.\d]')
-_LAYOUT = "A release holds events/<season>_exp.csv, uptime/<season>_exp.csv and irfs/."
+_MAX_DECADES_APART = 1.5  # The real areas end at most one decade above the smearing tables.
 _WIDE_BANDS = (
-    "The smearing tables have wide bands of declination, so the southern energy threshold is "
-    "estimated from the effective area. The 14-year release tabulates it."
+    "The smearing tables have wide bands of declination. The southern energy threshold is "
+    "estimated from the effective area, and north of 60 degrees indices come out too soft. The "
+    "14-year release has finer tables."
 )
 
 
-def read_release(folder: str | Path, seasons: Iterable[str] = ()) -> Release:
+def read_release(folder: str | Path, seasons: str | Iterable[str] = ()) -> Release:
     """Read a folder in the layout of the 10-year release or of IceTracks-DR2.
 
     Parameters
@@ -43,7 +40,7 @@ def read_release(folder: str | Path, seasons: Iterable[str] = ()) -> Release:
         It holds ``events/``, ``uptime/`` and ``irfs/``, as ``nubayes fetch`` leaves them. Its
         smearing tables are parsed once, and then read from the cache.
     seasons
-        Names such as ``IC86_I``. By default, all seasons.
+        One name such as ``IC86_I``, or several. By default, all seasons.
 
     Examples
     --------
@@ -53,140 +50,50 @@ def read_release(folder: str | Path, seasons: Iterable[str] = ()) -> Release:
     Traceback (most recent call last):
     nubayes.errors.InputError: no-such-folder does not exist. A release holds ...
     """
-    root = _find_root(Path(folder))
-    files = {part: _list_files(root / part) for part in ("events", "uptime", "irfs")}
-    available = sorted(name for name, kind in files["events"] if kind == "exp")
-    if not available:
-        raise InputError(f"{root / 'events'} holds no file named <season>_exp.csv. {_LAYOUT}")
-    names = choose_seasons(available, seasons)
-    sets = {name: _response_set(name, files["irfs"], root) for name in names}
-    for name in names:
-        if (name, "exp") not in files["uptime"]:
-            raise InputError(f"{root / 'uptime'} lacks {name}_exp.csv, the season's good runs.")
-
-    hashes: dict[str, str] = {}
-    notes: list[str] = []
-
-    def read(part: str, name: str, kind: str, widths: tuple[int, ...]) -> Floats:
-        paths = files[part][name, kind]
-        hashes.update({f"{part}/{path.name}": describe_file(path)["sha256"] for path in paths})
-        return np.vstack([_read_rows(path, widths)[:, -widths[0] :] for path in paths])
-
-    loaded = []
-    for name in names:
-        uptime = _merge_runs(read("uptime", name, "exp", (2,)), files["uptime"][name, "exp"][0])
-        # IceTracks-DR2 starts each row with run, event and subevent. Azimuth and zenith come last.
-        events = read("events", name, "exp", (7, 10))[:, :5]
-        season = Season(name, sets[name], events, uptime)
-        loaded.append(_checked(season, files["events"][name, "exp"][0], notes))
+    layout = find_files(Path(folder), seasons)
+    loaded, notes, responses = [], [], {}
+    hashes: dict[Path, str] = {}
+    for files in layout.seasons:
+        season, remarks = read_season(files)
+        loaded.append(season)
+        notes += remarks
+        hashes |= {path: describe_file(path)["sha256"] for path in (files.uptime, files.events)}
         if sum(len(season.events) for season in loaded) > MAX_EVENTS:
-            raise InputError(f"{root} has more than {MAX_EVENTS:,} events. Choose some --seasons.")
-    responses = {}
-    for name in dict.fromkeys(sets.values()):
-        where = str(files["irfs"][name, "effectivearea"][0])
-        area = EffectiveArea.from_rows(read("irfs", name, "effectivearea", (5,)), where)
-        path = files["irfs"][name, "smearing"][0]
-        smearing, hashes[f"irfs/{path.name}"] = _read_smearing(path)
-        responses[name] = with_thresholds(Response(area, smearing))
-        if responses[name].smearing is not smearing and _WIDE_BANDS not in notes:
+            raise InputError(
+                f"{layout.root} has more than {MAX_EVENTS:,} events. Choose some --seasons."
+            )
+    refuse_copies(loaded)
+    for name, files in {files.response: files for files in layout.seasons}.items():
+        hashes[files.area] = describe_file(files.area)["sha256"]
+        listed, hashes[files.smearing] = _read_response(files)
+        responses[name] = with_thresholds(listed)
+        if responses[name] is not listed and _WIDE_BANDS not in notes:
             notes.append(_WIDE_BANDS)
+
+    def short(path: Path) -> str:
+        return path.relative_to(layout.root).as_posix()
+
+    if layout.unread:
+        unread = ", ".join(map(short, layout.unread))
+        notes.append(f"Not read, as they are copies or no season's tables: {unread}.")
     loaded.sort(key=lambda season: season.uptime[0, 0])
-    origin = {"name": root.resolve().name, "sha256": hashes}
+    sha256 = {short(path): digest for path, digest in hashes.items()}
+    origin = {"name": layout.root.resolve().name, "sha256": sha256}
     return Release(tuple(loaded), responses, notes=tuple(notes), origin=origin)
 
 
-def _find_root(folder: Path) -> Path:
-    if not folder.is_dir():
-        state = "is a file: unpack it first" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {state}. {_LAYOUT}")
-    roots = (
-        [folder] if (folder / "events").is_dir() else [p.parent for p in folder.glob("*/events")]
-    )
-    if len(roots) != 1:
-        raise InputError(f"{folder} has no folder 'events'. {_LAYOUT}")
-    return roots[0]
-
-
-def _list_files(folder: Path) -> dict[tuple[str, str], list[Path]]:
-    """Return the folder's tables by (season or response set, kind)."""
-    found: dict[tuple[str, str], list[Path]] = {}
-    for path in sorted(folder.glob("[!.]*"), key=lambda path: (len(path.name), path.name)):
-        if match := _FILE_NAME.fullmatch(path.name):
-            found.setdefault((match[1].upper(), match[2].lower()), []).append(path)
-    return found
-
-
-def _response_set(season: str, irfs: dict[tuple[str, str], list[Path]], root: Path) -> str:
-    """Return the season's own set, else IC86 (IceTracks-DR2), else IC86_II (10-year release)."""
-    options = [season]
-    if season.startswith("IC86_"):
-        options += ["IC86"] if season == "IC86_I" else ["IC86", "IC86_II"]
-    present = {name for name, _ in irfs}
-    name = next((option for option in options if option in present), season)
-    for kind in ("effectiveArea", "smearing"):
-        if (name, kind.lower()) not in irfs:
-            raise InputError(
-                f"{root / 'irfs'} lacks {name}_{kind}.csv, which season {season} needs. Add it, or "
-                "leave the season out with --seasons."
-            )
-    return name
-
-
-def _read_rows(path: Path, widths: tuple[int, ...]) -> Floats:
-    """Read a table of numbers, whatever header it has and also with its rows in quotes."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # An empty file gets our own message.
-        lines = itertools.dropwhile(lambda line: not _DATA_LINE.match(line), file)
-        try:
-            rows = np.loadtxt((line.replace('"', "").replace(",", " ") for line in lines), ndmin=2)
-        except ValueError as error:
-            cause = str(error).split(";")[0].rstrip(".")
-            raise InputError(f"{path}: {cause}. It may be cut off: fetch it again.") from error
-    if not len(rows):
-        raise InputError(f"{path} holds no rows of numbers. Fetch it again.")
-    if rows.shape[1] not in widths:
-        expected = " or ".join(map(str, widths))
-        raise InputError(f"{path} has {rows.shape[1]} columns, where a release has {expected}.")
-    _refuse(~np.isfinite(rows).all(axis=1), path, "a value is not a finite number")
-    return rows
-
-
-def _refuse(bad: Any, path: Path, problem: str) -> None:
-    if bad.any():
-        raise InputError(f"{path}, data row {np.argmax(bad) + 1}: {problem}. Mend or remove it.")
-
-
-def _merge_runs(runs: Floats, path: Path) -> Floats:
-    _refuse(runs[:, 1] < runs[:, 0], path, "the run stops before it starts")
-    runs = runs[np.argsort(runs[:, 0])]
-    reach = np.maximum.accumulate(runs[:, 1])
-    new = np.append(True, runs[1:, 0] > reach[:-1])
-    merged = np.column_stack([runs[new, 0], reach[np.append(new[1:], True)]])
-    if not np.diff(merged).sum() > 0:
-        raise InputError(f"{path} has no livetime: every run stops when it starts.")
-    return merged
-
-
-def _checked(season: Season, path: Path, notes: list[str]) -> Season:
-    """Refuse impossible events and drop repeated ones."""
-    mjd, log_energy, error, ra, dec = season.events.T
-    _refuse(np.abs(dec) > 90, path, "the declination is past 90 degrees")
-    _refuse(error <= 0, path, "the angular error is not positive")
-    _refuse(log_energy > 14, path, "the energy is not log10(E/GeV)")
-    if len(ra) > 100 and np.abs(ra).max() < 6.3:  # So many would not all lie below 2 pi degrees.
-        raise InputError(f"{path}: right ascensions end at {ra.max():.2f}. Give them in degrees.")
-    covered = season.livetime_before(mjd.max(keepdims=True))[0] / season.livetime_days
-    expected_after_last = len(mjd) * (1 - covered)
-    if expected_after_last > 50 and covered < 0.99:
-        gap = f"the events end after {covered:.0%} of the season's livetime"
-        if not path.read_bytes().endswith(b"\n"):
-            raise InputError(f"{path} is cut off: {gap}. Fetch it again.")
-        notes.append(f"In {path.name}, {gap}. Fluxes assume all of it.")
-    order = np.lexsort((dec, ra, mjd))
-    repeated = order[1:][(np.diff(season.events[order], axis=0) == 0).all(axis=1)]
-    if len(repeated):
-        notes.append(f"{len(repeated)} repeated events of {season.name} count once.")
-    return replace(season, events=np.delete(season.events, repeated, axis=0))
+def _read_response(files: SeasonFiles) -> tuple[Response, str]:
+    """Return the response as its tables list it, and the hash of the smearing table."""
+    area = EffectiveArea.from_rows(read_rows(files.area, (5,)), str(files.area))
+    smearing, digest = _read_smearing(files.smearing)
+    ends = [(area.energy_edges[-1], files.area), (smearing.energy_edges[-1], files.smearing)]
+    (low, shorter), (high, longer) = sorted(ends)
+    if high - low > _MAX_DECADES_APART:
+        raise InputError(
+            f"{shorter} ends at log10(E/GeV) = {low:g}, and {longer.name} at {high:g}. It may be "
+            "cut off: fetch it again."
+        )
+    return Response(area, smearing), digest
 
 
 def _read_smearing(path: Path) -> tuple[Smearing, str]:
@@ -205,7 +112,7 @@ def _read_smearing(path: Path) -> tuple[Smearing, str]:
     digest = str(known["digest"]) if known else describe_file(path)["sha256"]
     cached = _load(folder / f"{digest}.npz")
     smearing = (
-        Smearing(**cached) if cached else Smearing.from_rows(_read_rows(path, (11,)), str(path))
+        Smearing(**cached) if cached else Smearing.from_rows(read_rows(path, (11,)), str(path))
     )
     if status() != before:
         raise InputError(f"{path} changed while it was read. Run again when it is complete.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nubayes.arrays import Floats, digest
+from nubayes.arrays import Floats, Mask, digest
 from nubayes.data.response import Response
 from nubayes.errors import InputError
 
@@ -36,6 +36,11 @@ class Season:
     @property
     def livetime_days(self) -> float:
         return float(np.diff(self.uptime).sum())
+
+    def is_live(self, mjd: Floats) -> Mask:
+        """Return whether each date lies in a good run."""
+        start, stop = self.uptime.T
+        return np.searchsorted(start, mjd, side="right") > np.searchsorted(stop, mjd, side="left")
 
     def livetime_before(self, mjd: Floats) -> Floats:
         """Return the days of uptime before each date."""
@@ -71,18 +76,19 @@ class Release:
             arrays += [*vars(response.area).values(), *vars(response.smearing).values()]
         return digest(arrays)
 
-    def select(self, names: Iterable[str]) -> "Release":
-        """Return the release with only the named seasons."""
+    def select(self, names: str | Iterable[str]) -> "Release":
+        """Return the release with only the named season or seasons."""
         known = {season.name.upper(): season for season in self.seasons}
         seasons = tuple(known[name] for name in choose_seasons(known, names))
         responses = {season.response: self.responses[season.response] for season in seasons}
         return replace(self, seasons=seasons, responses=responses)
 
 
-def choose_seasons(available: Iterable[str], wanted: Iterable[str]) -> list[str]:
+def choose_seasons(available: Iterable[str], wanted: str | Iterable[str]) -> list[str]:
     """Return the available names that are wanted, in any letter case; all if none is named."""
     available = list(available)
-    chosen = {name.strip().upper().replace("-", "_") for name in wanted}
+    names = wanted.split(",") if isinstance(wanted, str) else wanted
+    chosen = {str(name).strip().upper().replace("-", "_") for name in names} - {""}
     if unknown := sorted(chosen.difference(available)):
         raise InputError(f"There is no season '{unknown[0]}'. Choose from {', '.join(available)}.")
     return [name for name in available if name in chosen or not chosen]
