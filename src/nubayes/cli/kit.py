@@ -54,9 +54,15 @@ def copy(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to co
 
 
 def fetch(
-    release: Annotated[str, typer.Argument(metavar="RELEASE", help="10-year or 14-year.")],
+    release: Annotated[
+        str,
+        typer.Argument(metavar="RELEASE", help="14-year, or 10-year, with coarser tables."),
+    ] = "14-year",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to put it. [default: icecube-RELEASE]")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="X.Y|latest", help="Its version. [default: 2.0]")
     ] = None,
     server: Annotated[
         str | None,
@@ -66,13 +72,21 @@ def fetch(
     """Download and verify one of IceCube's public track releases.
 
     \b
-    Example:
-      nubayes fetch 10-year --out tracks
+    Examples:
+      nubayes fetch --out tracks
+      nubayes fetch 14-year --version latest --out newest
     """
     from nubayes.data.fetch import SERVER
     from nubayes.data.fetch import fetch as download
     from nubayes.kit.progress import progress_bar
 
     with progress_bar("Megabytes") as progress:
-        folder = download(release, out, server=server or SERVER, progress=progress)
+        folder = download(
+            release,
+            out,
+            version=version,
+            server=server or SERVER,
+            progress=progress,
+            announce=typer.echo,
+        )
     print(f"Verified. Analyse it with: --data {shlex.quote(str(folder))}")
