@@ -8,6 +8,7 @@ dependencies:
   - arviz>=0.20
   - arviz-stats>=0.7
   - astropy-base>=7.1
+  - cloudpickle>=3
   - distributed>=2025.1
   - ftfy>=6.2.3
   - h5netcdf>=1.3
@@ -32,6 +33,7 @@ dependencies:
   - papermill>=2.6
   - platformdirs>=4
   - pooch>=1.8
+  - psutil>=6
   - pydantic>=2.7
   - python-dateutil>=2.9
   - pytorch-cpu>=2.4,<3

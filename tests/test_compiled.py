@@ -1,4 +1,4 @@
-"""Machine code and saved trials follow the source that they came from."""
+"""Machine code and saved trials follow their source, and Ctrl-C does not crash a kernel."""
 
 import os
 import shutil
@@ -83,3 +83,35 @@ def test_a_process_that_outlives_an_edit_has_the_digest_of_neither_text(copy):
     show = "from nubayes import source; print(source.digest('nubayes.errors'))"
     change = "open('nubayes/errors.py', 'a').write('#')"
     assert len({*printed(copy, f"{show}; {change}; {show}"), *printed(copy, show)}) == 3
+
+
+@pytest.mark.slow
+def test_ctrl_c_during_a_kernel_is_raised_when_it_has_returned(copy):
+    """The kernel runs until a thread has sent the signal. Plain njit raises SystemError here."""
+    (copy / "probe.py").write_text("""
+import os, signal, threading, numpy
+from nubayes.compiled import kernel
+
+def wait(flags):
+    flags[0] = 1
+    while flags[1] == 0:
+        numpy.random.random()  # A call, so that the flag is read again.
+    return flags.copy(), flags.copy()
+
+def press(flags):
+    while not flags[0]:
+        pass
+    os.kill(os.getpid(), signal.SIGINT)
+    flags[1] = 1
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+compiled = kernel(wait)
+for _ in range(2):
+    flags = numpy.zeros(2)
+    threading.Thread(target=press, args=(flags,)).start()
+    try:
+        compiled(flags)
+    except BaseException as error:
+        print(type(error).__name__, signal.getsignal(signal.SIGINT).__name__)
+""")
+    assert printed(copy, "import nubayes.probe") == ["KeyboardInterrupt", "default_int_handler"] * 2

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nubayes.arrays import Floats
+from nubayes.processes import uninterrupted
 from nubayes.stacking.engine.seeds import generator
 
 #: What one trial gives, by name.
@@ -41,8 +42,9 @@ class Series:
 
     def run_batch(self, context: Any, seed: int, trials: Sequence[int]) -> Floats:
         """Return one flat row of numbers for each of these trials."""
-        outcomes = self.task(context, [generator(seed, self.name, trial) for trial in trials])
-        rows = [[outcome[name] for name in self.columns] for outcome in outcomes]
+        with uninterrupted():  # Once for the batch, which is cheaper than once for each kernel.
+            outcomes = self.task(context, [generator(seed, self.name, trial) for trial in trials])
+            rows = [[outcome[name] for name in self.columns] for outcome in outcomes]
         return np.array(rows, float).reshape(len(trials), -1)
 
     def to_columns(self, rows: Sequence[Floats]) -> Columns:
