@@ -1,5 +1,15 @@
 import csv
+import itertools
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from subprocess import PIPE
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -109,3 +119,112 @@ def test_a_failed_run_leaves_everything_as_it_was(tmp_path, failure):
             (staging / "result.json").write_text("half")
             raise failure
     assert contents(tmp_path) == {"result.json": "1"}
+
+
+EFFORTS = st.fixed_dictionaries({"trials": st.integers(0, 3), "report": st.booleans()})
+
+
+@given(EFFORTS, EFFORTS, st.booleans())
+def test_a_result_gives_way_only_to_one_that_is_nowhere_worse(tmp_path_factory, old, new, is_late):
+    out, effort = tmp_path_factory.mktemp("out"), new | {"trials": None} if is_late else new
+    publish(out, 1, effort=old)
+    with (
+        suppress(InputError),
+        result_folder(out, {"seed": 1, "range": (1, 2)}, effort=effort) as staging,
+    ):
+        (staging / "result.json").write_text("new")
+        effort.update(new)
+    is_as_good = new["trials"] >= old["trials"] and new["report"] >= old["report"]
+    assert contents(out) == {"result.json": "new" if is_as_good else "1"}
+
+
+def test_a_folder_in_the_way_is_refused_even_with_overwrite(tmp_path):
+    publish(tmp_path, 1)
+    (tmp_path / "report.html").mkdir()
+    with pytest.raises(InputError, match=r"report\.html is a folder"):
+        publish(tmp_path, 2, ["result.json", "report.html"], overwrite=True)
+    assert (tmp_path / "result.json").read_text() == "1"
+
+
+OLD, NEW = ["result.json", "a.csv", "report.html"], ["result.json", "a.csv", "mine.csv"]
+RENAMES = range(9)  # The old files, the user's and the new files, and both manifests.
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    publish(tmp_path, 1, OLD)
+    (tmp_path / "mine.csv").write_text("mine")
+    return {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+
+
+def at_rename(monkeypatch, step, action):
+    rename, steps = Path.rename, itertools.count()
+
+    def hooked(*paths):
+        if next(steps) == step:
+            action()
+        return rename(*paths)
+
+    monkeypatch.setattr(Path, "rename", hooked)
+
+
+@pytest.mark.parametrize("step", RENAMES)
+def test_a_swap_that_fails_midway_is_undone(tmp_path, earlier, monkeypatch, step):
+    at_rename(monkeypatch, step, Mock(side_effect=PermissionError("open in a spreadsheet")))
+    with pytest.raises(PermissionError):
+        publish(tmp_path, 2, NEW, overwrite=True)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == earlier
+
+
+@pytest.mark.parametrize("step", RENAMES)
+def test_a_kill_during_the_swap_leaves_the_old_files(tmp_path, earlier, monkeypatch, step):
+    left = {}
+
+    def look():
+        files = [*tmp_path.glob("*.*"), *tmp_path.glob("replaced-*/*")]
+        left.update({file.name: file.read_bytes() for file in files if file.is_file()})
+        assert (finished_result(tmp_path) is None) == (step > 0)
+
+    at_rename(monkeypatch, step, look)
+    publish(tmp_path, 2, NEW, overwrite=True)
+    assert left == earlier
+
+
+def test_ctrl_c_waits_for_the_swap(tmp_path, earlier, monkeypatch):
+    at_rename(monkeypatch, 3, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        publish(tmp_path, 2, NEW, overwrite=True)
+    assert contents(tmp_path) == dict.fromkeys(NEW, "2")
+
+
+def idle_for(folder, days):
+    for path in [folder, *folder.iterdir()]:
+        os.utime(path, (time.time() - days * 86400,) * 2)
+
+
+def test_a_staging_folder_is_cleared_once_its_run_is_killed_and_no_sooner(tmp_path, wait_for):
+    script = """
+import pathlib
+from nubayes.io.staging import staging_folder
+with staging_folder(pathlib.Path()) as folder:
+    (folder / "half").touch()
+    input()
+"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdin=PIPE) as run:
+        wait_for(lambda: list(tmp_path.glob("*/half")))
+        (half,) = tmp_path.glob("*/half")
+        idle_for(half.parent, 100)
+        publish(tmp_path, 1)
+        assert half.exists()
+        run.kill()
+    publish(tmp_path, 1)
+    assert contents(tmp_path) == {"result.json": "1"}
+
+
+@pytest.mark.parametrize("name", [".staging-elsewhere@99999999-x", ".staging-k2j4h5g6"])
+def test_a_staging_folder_of_another_machine_is_cleared_only_when_long_idle(tmp_path, name):
+    (tmp_path / name).mkdir()
+    for days, is_kept in ((29, True), (31, False)):
+        idle_for(tmp_path / name, days)
+        publish(tmp_path, 1)
+        assert (tmp_path / name).exists() == is_kept

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -57,7 +58,11 @@ def test_what_makes_a_point_run_again(grid, project, monkeypatch, change):
             monkeypatch.setattr("nubayes.__version__", "99")
         case "output":
             (project / "out" / "count=1" / "line.csv").unlink()
-    reproduce(params=grid([1], wait=int(change == "parameter")), out=project / "out")
+    again = partial(reproduce, params=grid([1], int(change == "parameter")), out=project / "out")
+    if is_another := change not in ("nothing", "output"):
+        with pytest.raises(InputError, match=r"count=1 holds the finished.*--overwrite"):
+            again()
+    again(overwrite=is_another)
     assert len(runs) == (1 if change == "nothing" else 2)
 
 

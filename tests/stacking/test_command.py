@@ -118,10 +118,66 @@ def test_every_choice_of_the_model_runs(command, catalog, tmp_path):
 def test_bad_input_leaves_an_earlier_result(command, catalog, tmp_path, flags, message):
     base = ["stack", catalog, *QUICK, "--trials", 0, "--no-report", "--out", tmp_path / "out"]
     assert command(*base)[0] == 0
-    before = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    before = files(tmp_path / "out")
     status, error = command(*base, *flags)
     assert (status, message in error) == (2, True)
-    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+    assert files(tmp_path / "out") == before
+
+
+def files(out):
+    return {path.name: path.read_bytes() for path in out.iterdir()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("search", "full", "lesser"),
+    [
+        (
+            "stack",
+            ["--trials", 200, "--draws", 100, "--limits"],
+            {
+                "trials, limits, report": ["--trials", 0, "--draws", 100, "--no-report"],
+                "trials": ["--trials", 199, "--draws", 100, "--limits"],
+                "draws": ["--trials", 200, "--draws", 50, "--limits"],
+            },
+        ),
+        (
+            "sensitivity",
+            ["--precision", 0.4, "--differential"],
+            {
+                "differential": ["--precision", 0.4],
+                "precision": ["--precision", 0.5, "--differential"],
+            },
+        ),
+        ("scan", [], {"trials": ["--trials", 20], "report": ["--no-report"]}),
+    ],
+)
+def test_a_lesser_rerun_leaves_the_result(command, catalog, tmp_path, search, full, lesser):
+    out, model = (
+        tmp_path / "out",
+        ["--gamma", 2.5, "--energy-range", 1e3, 1e4, "--dec-range", 0, 90],
+    )
+    base = [search, catalog, *model, "--workers", 1, "--out", out]
+    assert command(*base, *full)[0] == 0
+    before = files(out)
+    for lack, flags in lesser.items():
+        status, message = command(*base, *flags)
+        assert (status, f"falls short in: {lack})" in message) == (2, True), message
+        assert files(out) == before
+    assert command(*base, *flags, "--overwrite")[0] == 0
+    assert command(*base, *full)[0] == 0
+    assert result(out) == json.loads(before["result.json"])
+
+
+def test_the_default_trials_are_compared_by_how_many_ran(command, catalog, tmp_path):
+    out, store = tmp_path / "out", tmp_path / "elsewhere.sqlite"
+    base = ["stack", catalog, *QUICK, "--no-report", "--store", store, "--out", out]
+    assert command(*base, "--trials", 10)[0] == command(*base)[0] == command(*base)[0] == 0
+    more = result(out)["trials"] + 1
+    assert command(*base, "--trials", more - 2)[0] == 2
+    assert command(*base, "--trials", more)[0] == 0
+    assert (command(*base)[0], result(out)["trials"]) == (2, more)
+    assert (store.exists(), (out / "trials.sqlite").exists()) == (True, False)
 
 
 def saved_trials(out):
@@ -159,3 +215,4 @@ def test_a_run_goes_on_after_a_full_disk_ctrl_c_and_a_kill(command, catalog, tmp
     assert command(*flags, "--out", out)[0] == 0
     for name in ("result.json", "sources.csv", "events.csv"):
         assert (out / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
+    assert not list(out.glob(".staging-*"))

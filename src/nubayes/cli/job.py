@@ -1,23 +1,26 @@
 """What ``stack``, ``sensitivity`` and ``scan`` share: their inputs, and the folder they write."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nubayes import stacking
 from nubayes.checks import option
 from nubayes.stacking.model.sources.options import CatalogOptions
-from nubayes.stacking.search.options import Options
+from nubayes.stacking.search.options import Options, Seeded
 from nubayes.stacking.trials.resources import Resources
 
 if TYPE_CHECKING:
     from nubayes.stacking.search.analysis import Analysis
 
 TRIALS_FILE = "trials.sqlite"
+#: The options that only refine a result. All others make it that of another analysis.
+_REFINING = ("trials", "draws", "limits", "differential", "precision")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +42,7 @@ class Job:
     ] = None
     resources: Resources
     report: Annotated[bool, option("Write report.html.")] = True
-    overwrite: Annotated[bool, option("Replace another analysis's result in --out.")] = False
+    overwrite: Annotated[bool, option("Replace another or a better result in --out.")] = False
 
     def analysis(self) -> "Analysis":
         """Read the inputs."""
@@ -52,22 +55,32 @@ class Job:
 
     @contextmanager
     def running(
-        self, analysis: "Analysis", tables: list[str], **search: Any
+        self, command: str, analysis: "Analysis", options: Seeded, tables: list[str]
     ) -> Iterator[tuple[Path, Resources]]:
         """Yield a folder for the result, which moves to ``out`` at the end, and the resources.
 
-        `search` holds what tells this result from others of the same analysis. A run that only
-        refines a result, as with more trials, may replace it.
+        Unasked, it replaces only a result of the same analysis that is nowhere more refined.
         """
         from nubayes.io.output import REPORT, RESULT, result_folder
         from nubayes.kit.progress import progress_bar
         from nubayes.stacking.search.identity import identity
 
+        search = {"command": command, **asdict(options)}
         search |= identity(analysis.catalog, analysis.release, analysis.options)
+        effort = {name: search.pop(name) for name in _REFINING if name in search}
+        effort["report"] = self.report
+        if "precision" in effort:
+            effort["precision"] = 1 / effort["precision"]
         names = [RESULT, *tables, REPORT] if self.report else [RESULT, *tables]
         inputs = [path for path in (self.catalog, self.spectrum) if path]
+        store = self.resources.store or self.out / TRIALS_FILE
         with (
-            result_folder(self.out, search, self.overwrite, names=names, inputs=inputs) as folder,
+            result_folder(
+                self.out, search, self.overwrite, names=names, inputs=inputs, effort=effort
+            ) as folder,
             progress_bar("Trials") as progress,
         ):
-            yield folder, replace(self.resources, store=self.out / TRIALS_FILE, progress=progress)
+            yield folder, replace(self.resources, store=store, progress=progress)
+            if effort["trials"] is None:  # The search chose. A scan counts them for each source.
+                summary = json.loads((folder / RESULT).read_bytes())
+                effort["trials"] = summary["trials"] // summary.get("searched", 1)

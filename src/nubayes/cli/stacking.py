@@ -26,7 +26,7 @@ def stack(job: Job, options: StackOptions) -> None:
     from nubayes.reports.stacking_text import stack_lines
 
     analysis, files = job.analysis(), ["sources.csv", "events.csv"]
-    with job.running(analysis, files, command="stack", seed=options.seed) as (folder, resources):
+    with job.running("stack", analysis, options, files) as (folder, resources):
         result = stacking.stack(analysis, resources=resources, **asdict(options))
         write_csv(folder / "sources.csv", result.sources)
         write_csv(folder / "events.csv", result.events)
@@ -50,8 +50,7 @@ def sensitivity(job: Job, options: SensitivityOptions) -> None:
     from nubayes.reports.stacking_text import sensitivity_lines
 
     analysis, files = job.analysis(), ["differential.csv"] if options.differential else []
-    search = {name: getattr(options, name) for name in ("inject_gamma", "inject_scatter", "seed")}
-    with job.running(analysis, files, command="sensitivity", **search) as (folder, resources):
+    with job.running("sensitivity", analysis, options, files) as (folder, resources):
         result = stacking.sensitivity(analysis, resources=resources, **asdict(options))
         if options.differential:
             write_csv(folder / "differential.csv", result.differential)
@@ -75,8 +74,7 @@ def scan(job: Job, options: CalibrationOptions) -> None:
     from nubayes.reports.stacking_text import scan_lines
 
     analysis = job.analysis()
-    running = job.running(analysis, ["sources.csv"], command="scan", seed=options.seed)
-    with running as (folder, resources):
+    with job.running("scan", analysis, options, ["sources.csv"]) as (folder, resources):
         result = stacking.scan(analysis, resources=resources, **asdict(options))
         write_csv(folder / "sources.csv", result.sources)
         write_json(folder / RESULT, result.summary)

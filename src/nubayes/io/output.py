@@ -5,9 +5,10 @@ import json
 import math
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,20 @@ import numpy as np
 import pandas as pd
 
 from nubayes.errors import InputError
+from nubayes.io.staging import staging_folder
+from nubayes.processes import uninterrupted
 
 RESULT, REPORT = "result.json", "report.html"
 RESULT_FILES = (RESULT, "sources.csv", "events.csv", REPORT)
 _MANIFEST = ".{}.nubayes"  # Beside each marker: whose result it is, and which files belong to it.
 _MANIFEST_FORMAT = 1
+_REMEDY = "Choose another --out, or pass --overwrite to replace it."
 _ROWS_PER_CHUNK = 20_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # Spreadsheets may also split at semicolons and tabs.
+
+#: What makes one result of an analysis better than another, such as its trials. More is better.
+Effort = Mapping[str, float | None]
 
 
 def write_csv(path: str | Path, frame: pd.DataFrame, *, digits: int | None = None) -> None:
@@ -93,9 +100,9 @@ def jsonable(value: Any) -> Any:
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a scratch file that becomes `path` if the block succeeds, so no reader sees a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=path.parent) as folder:
-        yield Path(folder, path.name)
-        Path(folder, path.name).replace(path)
+    with staging_folder(path.parent) as folder:
+        yield folder / path.name
+        (folder / path.name).replace(path)
 
 
 def describe_file(path: str | Path) -> dict[str, Any]:
@@ -115,6 +122,7 @@ def result_folder(
     names: Iterable[str] = RESULT_FILES,
     marker: str = RESULT,
     inputs: Iterable[Path] = (),
+    effort: Effort | None = None,
 ) -> Iterator[Path]:
     """Yield a staging folder whose files replace the result in `out` if the block succeeds.
 
@@ -126,7 +134,7 @@ def result_folder(
     identity
         The inputs and options that tell this analysis from others, as JSON values.
     overwrite
-        Replace a finished result of another identity, and files that nubayes did not write.
+        Replace a result of another identity or more effort, and files that nubayes did not write.
     names
         The files that the block will write, so that a clash is refused before the work starts.
     marker
@@ -134,6 +142,8 @@ def result_folder(
         can share a folder.
     inputs
         Files that the result may never replace.
+    effort
+        It is compared before and after the block, which may fill in the values that were None.
     """
     out = Path(out)
     if out.exists() and not out.is_dir():
@@ -143,17 +153,24 @@ def result_folder(
     for path in inputs:
         if path.resolve() in replaced:
             raise InputError(f"The results would replace {path} itself. Choose another --out.")
+    for name in names:
+        if (out / name).is_dir():
+            raise InputError(f"{out / name} is a folder. Move it, or choose another --out.")
     if not overwrite:
-        refuse_clash(out, identity, names, marker)
+        refuse_clash(out, identity, names, marker, effort)
     created = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
     try:
-        with tempfile.TemporaryDirectory(prefix=".staging-", dir=out) as folder:
-            staging = Path(folder).resolve()
+        with staging_folder(out) as staging:
             yield staging
+            names = sorted(
+                (file.name for file in staging.iterdir()), key=lambda n: (n == marker, n)
+            )
             if not overwrite:
-                refuse_clash(out, identity, (file.name for file in staging.iterdir()), marker)
-            _publish(staging, out, identity, marker)
+                refuse_clash(out, identity, names, marker, effort)
+            manifest = {"identity": identity, "effort": effort or {}, "files": names}
+            write_json(staging / _MANIFEST.format(marker), {"format": _MANIFEST_FORMAT} | manifest)
+            _publish(staging, out, names, marker)
     finally:
         if created:
             with suppress(OSError):
@@ -168,25 +185,36 @@ def finished_result(out: Path, marker: str = RESULT) -> dict[str, Any] | None:
 
 
 def refuse_clash(
-    out: Path, identity: Mapping[str, Any], names: Iterable[str], marker: str = RESULT
+    out: Path,
+    identity: Mapping[str, Any],
+    names: Iterable[str],
+    marker: str = RESULT,
+    effort: Effort | None = None,
 ) -> None:
-    """Raise InputError if writing this result into `out` would destroy something else."""
+    """Raise InputError if writing this result into `out` would destroy another or a better one."""
     manifest = _read_manifest(out, marker)
-    remedy = "Choose another --out, or pass --overwrite to replace it."
     for name in names:
         if name not in manifest["files"] and (out / name).exists():
-            raise InputError(f"{out} already holds {name}, which is not from this job. {remedy}")
+            raise InputError(f"{out} already holds {name}, which is not from this job. {_REMEDY}")
     earlier, identity = manifest["identity"], jsonable(identity)
-    if earlier is not None and earlier != identity and (out / marker).exists():
-        changed = sorted(key for key in earlier | identity if earlier.get(key) != identity.get(key))
-        if "code" in changed:
-            raise InputError(
-                f"{out} holds a result from other code of nubayes, such as an earlier version. "
-                f"The numbers may differ now, and its trials would be run anew. {remedy}"
-            )
+    if earlier is None or not (out / marker).exists():
+        return
+    changed = sorted(key for key in earlier | identity if earlier.get(key) != identity.get(key))
+    if "code" in changed:
+        raise InputError(
+            f"{out} holds a result from other code of nubayes, such as an earlier version. "
+            f"This code may give other numbers, and uses none of that one's trials. {_REMEDY}"
+        )
+    if changed:
         raise InputError(
             f"{out} holds the finished result of another analysis "
-            f"(it differs in: {', '.join(changed)}). {remedy}"
+            f"(it differs in: {', '.join(changed)}). {_REMEDY}"
+        )
+    spent = manifest.get("effort", {})
+    if short := [k for k, v in (effort or {}).items() if v is not None and v < (spent.get(k) or 0)]:
+        raise InputError(
+            f"{out} holds a better result of this analysis "
+            f"(this run falls short in: {', '.join(short)}). {_REMEDY}"
         )
 
 
@@ -198,20 +226,24 @@ def _read_manifest(out: Path, marker: str) -> dict[str, Any]:
     return {"identity": None, "files": []}
 
 
-def _publish(staging: Path, out: Path, identity: Mapping[str, Any], marker: str) -> None:
-    """Swap the results. The old marker goes first and the new one comes last."""
-    names = sorted((file.name for file in staging.iterdir()), key=lambda n: (n == marker, n))
-    earlier, manifest = _read_manifest(out, marker)["files"], _MANIFEST.format(marker)
-    write_json(
-        staging / manifest, {"format": _MANIFEST_FORMAT, "identity": identity, "files": names}
-    )
+def _publish(staging: Path, out: Path, names: list[str], marker: str) -> None:
+    """Swap the results, or else leave the old one. Its marker goes first, and the new one last."""
     # Everything is on disk before the earlier result is touched; only renames follow.
     for file in filter(Path.is_file, staging.rglob("*")):
         with file.open("r+b") as handle:
             os.fsync(handle.fileno())
-    replaced = Path(tempfile.mkdtemp(dir=staging))
-    for file in sorted(out.iterdir(), key=lambda file: file.name != marker):
-        if file.name in earlier:
-            file.rename(replaced / file.name)
-    for name in [manifest, *names]:
-        (staging / name).replace(out / name)
+    earlier, names = _read_manifest(out, marker)["files"], [_MANIFEST.format(marker), *names]
+    leaving = [f for f in out.iterdir() if f.name in earlier or (f.name in names and f.is_file())]
+    leaving.sort(key=lambda file: (file.name != marker, file.name == names[0]))
+    with uninterrupted():
+        # Nothing clears this folder away but success, so the old result outlives even a kill.
+        aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=out))
+        moves = [(file, aside / file.name) for file in leaving]
+        moves += [(staging / name, out / name) for name in names]
+        with ExitStack() as undo:
+            undo.callback(aside.rmdir)
+            for origin, target in moves:
+                origin.rename(target)
+                undo.callback(target.rename, origin)
+            undo.pop_all()
+        shutil.rmtree(aside, ignore_errors=True)

@@ -67,9 +67,11 @@ def run_sweep(
     notebook = parameters.notebooks[sweep.notebook]
     points = _plan(parameters, sweep, out)
     identity = {"sweep of": sweep.notebook}
+    pending = {name: point for name, point in points.items() if not point.is_finished()}
     if not overwrite:
         refuse_clash(out, identity, _GATHERED, INDEX)
-    pending = {name: point for name, point in points.items() if not point.is_finished()}
+        for point in pending.values():
+            refuse_clash(point.folder, point.identity, (), _RECORD)
     if scheduler and pending:
         from nubayes.kit.remote import run_remotely  # Dask is slow to import.
 

@@ -29,7 +29,11 @@ class Resources:
     ] = None
     store: Annotated[
         str | Path | None,
-        option("A file that keeps finished trials, so that a run goes on where it stopped."),
+        option(
+            "A file that keeps finished trials, so that a run goes on where it stopped. A command "
+            "uses trials.sqlite in --out by default.",
+            "FILE",
+        ),
     ] = None
     progress: Annotated[
         Callable[[int, int, str], None] | None,
