@@ -1,7 +1,9 @@
 """The trial runner gives the same numbers wherever and however often it runs."""
 
+import multiprocessing
 import os
 import pickle
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -11,14 +13,19 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import psutil
 import pytest
 
-from nubayes.errors import InputError
+from nubayes import cluster as connection
+from nubayes.errors import InputError, RunError
+from nubayes.processes import is_running
 from nubayes.stacking import Analysis, Options, Resources, simulated_catalog
 from nubayes.stacking.trials import runner as module
+from nubayes.stacking.trials import store
 from nubayes.stacking.trials.runner import Runner
 from nubayes.stacking.trials.series import Series, one_by_one
 from nubayes.stacking.trials.skies import Trials
+from nubayes.stacking.trials.workers import on_this_machine
 
 
 def scrambles(run, analysis):
@@ -114,6 +121,119 @@ def test_a_damaged_or_newer_store_is_refused_and_kept(tmp_path):
         with pytest.raises(InputError, match=message):
             Runner(None, 0, Resources(1, store=path)).run(Series("s", None, ("x",)), 1)
         assert path.read_bytes() == before
+
+
+def test_a_store_that_cannot_be_locked_names_the_remedy(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_LOCK_SECONDS", 0)
+    with closing(sqlite3.connect(tmp_path / "trials")) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(RunError, match=r"cannot be locked.*NFS and Lustre.*--store"):
+            store.TrialStore(tmp_path / "trials").load("s", 1)
+
+
+def saved(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("SELECT count(*) FROM trials").fetchone()[0]
+
+
+def test_ctrl_c_ends_a_run_after_its_batch_and_keeps_the_earlier_ones(tmp_path):
+    sizes = []
+
+    def task(_, rngs):
+        if len(sizes) == 2:
+            signal.raise_signal(signal.SIGINT)
+        sizes.append(len(rngs))
+        return [{"x": 0}] * len(rngs)
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner(None, 0, Resources(1, store=tmp_path / "t")).run(Series("s", task, ("x",)), 1000)
+    assert (len(sizes), saved(tmp_path / "t")) == (3, sum(sizes[:2]))
+
+
+@pytest.fixture
+def handing_out(tmp_path, monkeypatch):
+    """Run two trials here and the rest on workers, where `action` comes first."""
+    monkeypatch.setattr(module, "_POOL_START_SECONDS", 0)
+    monkeypatch.setattr(module, "_HANDOVER_SECONDS", 0)
+
+    def run(action, **resources):
+        def task(here, rngs):
+            if os.getpid() != here:
+                action()
+            return [{"x": 0}] * len(rngs)
+
+        with Runner(os.getpid(), 0, Resources(store=tmp_path / "t", **resources)) as runner:
+            runner.run(Series("s", task, ("x",)), 3)
+
+    return run
+
+
+@pytest.fixture(params=["local", pytest.param("dask", marks=pytest.mark.slow)])
+def somewhere(request, monkeypatch):
+    if request.param == "local":
+        return {"workers": 2}
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    return {"scheduler": request.getfixturevalue("cluster")[0]}
+
+
+def test_workers_that_die_give_a_message_and_keep_the_trials(handing_out, somewhere, tmp_path):
+    with pytest.raises(RunError, match="perhaps for lack of memory"):
+        handing_out(lambda: os._exit(1), **somewhere)
+    assert saved(tmp_path / "t") == 2
+
+
+def test_workers_with_other_code_run_no_trial(handing_out, somewhere, tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "software", lambda package: "nubayes 99")
+    with pytest.raises(RunError, match=r"has nubayes [\d.]+\+\w+, Python .*numba.* has nubayes 99"):
+        handing_out(lambda: None, **somewhere)
+    assert saved(tmp_path / "t") == 2
+
+
+@pytest.mark.slow
+def test_a_lost_scheduler_gives_a_message_and_keeps_the_trials(handing_out, cluster, tmp_path):
+    (scheduler,) = (p.pid for p in psutil.Process().children() if "scheduler" in p.cmdline())
+    with pytest.raises(RunError, match=r"the scheduler at .* is gone"):
+        handing_out(lambda: (os.kill(scheduler, 9), os._exit(1)), scheduler=cluster[0])
+    assert saved(tmp_path / "t") == 2
+
+
+def test_ctrl_c_while_workers_start_leaves_none_to_wait_for():
+    sent = []
+
+    class Context:
+        def __reduce__(self):
+            if sent:
+                raise KeyboardInterrupt
+            sent.append(self)
+            return int, ()
+
+    with pytest.raises(KeyboardInterrupt), on_this_machine(Context(), 2) as workers:
+        workers.executor.submit(int)
+    assert (len(sent), multiprocessing.active_children()) == (1, [])
+
+
+@pytest.mark.slow
+def test_workers_end_with_a_killed_parent_where_its_number_lingers(tmp_path, wait_for):
+    """On Windows, getppid keeps giving the number of a parent that has ended."""
+    script = """
+import os
+from nubayes.stacking.trials.workers import on_this_machine
+
+def linger():
+    parent = os.getppid()
+    os.getppid = lambda: parent
+    return os.getpid()
+
+with on_this_machine(None, 1) as workers:
+    print(workers.executor.submit(linger).result(), flush=True)
+    input()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        worker = int(parent.stdout.readline())
+        assert is_running(worker)
+        parent.kill()
+        wait_for(lambda: not is_running(worker))
 
 
 class Parcel:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from distributed import KilledWorker, as_completed, get_worker
 
-from nubayes.cluster import DELIVERED, connect, deliver, scratch_folder
+from nubayes.cluster import connect, deliver, delivered, scratch_folder, with_same_code
 from nubayes.errors import InputError, RunError
 from nubayes.io.output import whole_file
 from nubayes.kit.notebooks import Notebook
-from nubayes.kit.runner import code_version, input_files, run_notebook
+from nubayes.kit.runner import input_files, run_notebook
 
 _UNPACKING = threading.Lock()
 
@@ -46,20 +46,19 @@ def run_remotely(
     paths = {value for run in runs.values() for value in run.values() if isinstance(value, Path)}
     inputs = {path: _Input(number, path.name) for number, path in enumerate(paths)}
     archives = [_pack(input_files(path), path.parent) for path in inputs]
-    version = code_version()
     with connect(scheduler) as client, deliver(client, archives) as delivery:
         names = {}
         for name, overrides in runs.items():
             sent = {k: inputs[v] if isinstance(v, Path) else v for k, v in overrides.items()}
-            task = partial(_run_on_worker, notebook, sent, delivery, version)
-            names[client.submit(task, pure=False)] = name
+            task = partial(_run_on_worker, notebook, sent, delivery)
+            names[client.submit(with_same_code(task, "nubayes"), pure=False)] = name
         for future in as_completed(names, loop=client.loop):
             name = names.pop(future)
             try:
                 archive = future.result()
             except (InputError, RunError) as error:
                 yield name, error
-            except (KilledWorker, OSError) as error:
+            except (KilledWorker, ImportError, OSError) as error:
                 yield name, RunError(f"the worker failed: {error}")
             else:
                 with destination(name) as folder:
@@ -67,10 +66,8 @@ def run_remotely(
                 yield name, None
 
 
-def _run_on_worker(notebook: Notebook, sent: dict[str, Any], delivery: str, version: str) -> bytes:
+def _run_on_worker(notebook: Notebook, sent: dict[str, Any], delivery: str) -> bytes:
     """Run the notebook, and return an archive of what it wrote."""
-    if code_version() != version:
-        raise RunError(f"a worker has nubayes {code_version()}, not {version}. Install the same.")
     overrides = {k: _local(v, delivery) if isinstance(v, _Input) else v for k, v in sent.items()}
     with tempfile.TemporaryDirectory(dir=get_worker().local_directory) as scratch:
         results = Path(scratch).resolve()
@@ -85,7 +82,7 @@ def _local(sent: _Input, delivery: str) -> Path:
         if not folder.exists():
             with whole_file(folder) as scratch:
                 scratch.mkdir()
-                _unpack(DELIVERED[delivery][sent.archive], scratch)
+                _unpack(delivered(delivery)[sent.archive], scratch)
     return folder / sent.name
 
 

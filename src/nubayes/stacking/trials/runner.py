@@ -8,13 +8,12 @@ import hashlib
 import math
 import time
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 from nubayes.arrays import Floats
-from nubayes.errors import RunError
 from nubayes.stacking.trials import workers
 from nubayes.stacking.trials.resources import Resources
 from nubayes.stacking.trials.series import Columns, Series
@@ -67,8 +66,8 @@ class Runner:
             self._workers = self._cleanup.enter_context(workers.on_cluster(self.context, address))
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._cleanup.__exit__(*exception)  # A cluster's own errors are put into words there.
 
     @property
     def trials_done(self) -> int:
@@ -101,9 +100,7 @@ class Runner:
                 yield from self._hand_out(pool, series, trials[done:], size)
                 return
             batch, began = trials[done : done + size], time.perf_counter()
-            # Ctrl-C reaches only the main thread, where it can crash a kernel that is returning.
-            with ThreadPoolExecutor(1) as thread:
-                results = thread.submit(series.run_batch, self.context, self.seed, batch).result()
+            results = series.run_batch(self.context, self.seed, batch)
             seconds = time.perf_counter() - began
             if done or each:  # The very first trial may have compiled.
                 self._seconds_each[series.name] = max(seconds / len(batch), 1e-6)
@@ -131,10 +128,5 @@ class Runner:
             batch = trials[at : at + min(size, max(half_share, size // 8))]
             futures[pool.submit(series, self.seed, batch)] = batch
             at += len(batch)
-        try:
-            for future in as_completed(futures):
-                yield futures[future], future.result()
-        except BrokenExecutor as error:
-            raise RunError(
-                "a worker was killed, perhaps for lack of memory. Run again with fewer workers."
-            ) from error
+        for future in as_completed(futures):
+            yield futures[future], pool.result(future)

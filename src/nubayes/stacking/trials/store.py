@@ -12,6 +12,14 @@ from nubayes.arrays import Floats
 from nubayes.errors import InputError, RunError
 
 FORMAT = 1
+_LOCK_SECONDS = 60
+# What SQLite reports where a file system refuses locks. ENOLCK counts as busy.
+_LOCK_ERRORS = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_IOERR_LOCK,
+    sqlite3.SQLITE_IOERR_RDLOCK,
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class TrialStore:
     def _open(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+            with closing(sqlite3.connect(self.path, timeout=_LOCK_SECONDS)) as database, database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > FORMAT:
                     raise InputError(f"{self.path} is from a newer nubayes. Upgrade to use it.")
@@ -52,6 +60,12 @@ class TrialStore:
                     database.execute(f"PRAGMA user_version = {FORMAT}")
                 yield database
         except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode in _LOCK_ERRORS:
+                raise RunError(
+                    f"{self.path} cannot be locked. Another program holds it, or its file system "
+                    "has no locks, like some NFS and Lustre mounts. Close that program, or give "
+                    "--store a file on a local disk."
+                ) from error
             raise RunError(
                 f"{self.path}: {error}. Mend that, then run the same command to go on."
             ) from error

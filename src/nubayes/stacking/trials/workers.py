@@ -1,35 +1,55 @@
 """Processes that run batches of trials, on this machine or on a Dask cluster."""
 
+import multiprocessing
 import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from nubayes.arrays import Floats
-from nubayes.cluster import DELIVERED, connect, deliver
+from nubayes.cluster import connect, deliver, delivered, with_same_code
+from nubayes.errors import RunError
+from nubayes.processes import is_running
 from nubayes.stacking.trials.series import Series
+
+_context: Any = None  # In a worker on this machine.
 
 
 @dataclass(frozen=True)
 class Workers:
-    """`count` processes, each of which holds a runner's context under `key`."""
+    """`count` processes, in each of which `context` returns the runner's context."""
 
     executor: Executor
     count: int
-    key: str
+    context: Callable[[], Any]
 
     def submit(self, series: Series, seed: int, trials: Sequence[int]) -> "Future[Floats]":
         """Hand out one batch."""
-        return self.executor.submit(_run_batch, self.key, series, seed, trials)
+        task = partial(_run_batch, self.context, series, seed, trials)
+        return self.executor.submit(with_same_code(task, "nubayes.stacking"))
+
+    def result(self, future: "Future[Floats]") -> Floats:
+        """Return a batch's rows."""
+        try:
+            return future.result()
+        except ImportError as error:
+            raise RunError(str(error)) from error
+        except BrokenExecutor as error:
+            raise RunError(
+                "a worker was killed, perhaps for lack of memory. Run again with fewer workers."
+            ) from error
 
 
-def _run_batch(key: str, series: Series, seed: int, trials: Sequence[int]) -> Floats:
-    return series.run_batch(DELIVERED[key], seed, trials)
+def _run_batch(
+    context: Callable[[], Any], series: Series, seed: int, trials: Sequence[int]
+) -> Floats:
+    return series.run_batch(context(), seed, trials)
 
 
 @contextmanager
@@ -40,26 +60,39 @@ def on_this_machine(context: Any, count: int) -> Iterator[Workers]:
     pool = loky.ProcessPoolExecutor(
         count,
         initializer=_start_worker,
-        initargs=("context", context),
+        initargs=(os.getpid(), context),
         env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
     )
+    others = set(multiprocessing.active_children())
     try:
-        yield Workers(pool, count, "context")
+        pool.submit(int)  # The first task starts them all.
+    except BaseException:  # A pool that is half started ends none, and Python would wait for good.
+        for process in set(multiprocessing.active_children()) - others:
+            process.terminate()
+            process.join()
+        raise
+    try:
+        yield Workers(pool, count, _kept_context)
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _start_worker(key: str, context: Any) -> None:
+def _start_worker(parent: int, context: Any) -> None:
     """Keep the context, leave Ctrl-C to the parent, and end when the parent is gone."""
+    global _context
 
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
+    def watch() -> None:
+        while is_running(parent):  # On Windows, os.getppid() keeps naming a parent that has ended.
             time.sleep(1)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
-    DELIVERED[key] = context
+    threading.Thread(target=watch, daemon=True).start()
+    _context = context
+
+
+def _kept_context() -> Any:
+    return _context
 
 
 @contextmanager
@@ -68,6 +101,7 @@ def on_cluster(context: Any, address: str) -> Iterator[Workers]:
     with connect(address) as client, deliver(client, context) as key:
         executor = client.get_executor(pure=False)
         try:
-            yield Workers(executor, max(sum(client.nthreads().values()), 1), key)
+            threads = max(sum(client.nthreads().values()), 1)
+            yield Workers(executor, threads, partial(delivered, key))
         finally:
             executor.shutdown(wait=False)
