@@ -2,7 +2,7 @@
 # # Your catalogue
 #
 # Do your sources emit neutrinos? Set `catalog` to a table with `ra` and `dec`, and `data` to a
-# public IceCube release (`nubayes fetch 10-year --out tracks`). Without them, the notebook makes up
+# public IceCube release (`nubayes fetch 14-year --out tracks`). Without them, the notebook makes up
 # sources and events, and every output says so.
 #
 # `nubayes stack CATALOG --data DIR --out DIR` does the same from the command line.
@@ -10,7 +10,7 @@
 # %% tags=["parameters"]
 catalog = None
 data = None
-columns = None  # For read_catalog, such as {"weight": "flux", "dec_range": [-5, 90]}.
+columns = None  # For read_catalog, such as {"weight": "L / dist**2", "where": "z < 0.05"}.
 seasons = []  # Such as ["IC79", "IC86_I"]; all by default.
 gamma = "free"  # The spectral index: 1 to 4, or "free".
 scatter = 0.5  # Of the fluxes about the weights: dex, or "free".
@@ -111,4 +111,5 @@ if scanned:
     singles = stacking.Analysis(chosen, analysis.detector, model)
     table = stacking.scan(singles, trials=trials, seed=seed, resources=resources).sources
     save_table(table, "your_catalogue_scan")
-text.rounded(table.filter(["name", "n_s", "ts", "p_local", "p_local_error", "p_global"]))
+    table = text.scan_table(table)
+text.rounded(table.filter(["name", "n_s", "ts", "log_odds", "p_local", "p_global"]))

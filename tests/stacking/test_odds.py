@@ -214,5 +214,5 @@ def test_rounding_in_evenly_spaced_nodes_does_not_move_the_integral(step, seed):
     x = step * np.arange(6)
     f, slopes = np.sin(2 * x / step), 2 / step * np.cos(2 * x / step)
     rounded = x * (1 + 4e-16 * np.random.default_rng(seed).normal(size=6))
-    exact, found = (integrate_exp(nodes, f, slopes, 1.0)[0] for nodes in (x, rounded))
+    exact, found = (integrate_exp(nodes, f, slopes, 1.0, math.inf)[0] for nodes in (x, rounded))
     assert found == pytest.approx(exact, abs=1e-12)

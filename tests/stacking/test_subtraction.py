@@ -42,6 +42,6 @@ def test_a_signal_that_rivals_the_background_is_recovered(clustered):
 
 
 def test_a_lone_source_needs_no_subtraction():
-    (subtracted, plain), _ = recovered(catalogue([100.0], [20.0]), 1000)
-    assert subtracted.tolist() == plain.tolist()
+    (subtracted, _), analysis = recovered(catalogue([100.0], [20.0]), 1000)
+    assert not analysis.field.observed().table(gamma=2.5).subtraction.event_class.any()
     assert subtracted.mean() == pytest.approx(1, abs=0.025)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nubayes import __version__
+from nubayes import __version__, source
 from nubayes import flavor as library
 from nubayes.checks import option
 from nubayes.cli.flags import with_flags
@@ -38,7 +38,7 @@ def flavor(
     settings: SampleSettings,
     options: FlavorOptions,
     report: Annotated[bool, option("Write report.html.")] = True,
-    overwrite: Annotated[bool, option("Replace another result in --out.")] = False,
+    overwrite: Annotated[bool, option("Replace another or a better result in --out.")] = False,
 ) -> None:
     """Infer each event's neutrino energy, flavour and origin, and the sample's flavour ratio.
 
@@ -61,7 +61,10 @@ def flavor(
         "model": asdict(chosen),
         "options": asdict(options),
     }
-    with result_folder(out, identity, overwrite, inputs=[events]) as folder:
+    code = {"code": source.digest("nubayes.flavor")}
+    with result_folder(
+        out, identity | code, overwrite, inputs=[events], effort={"report": report}
+    ) as folder:
         with progress_bar("Events") as progress:
             result = library.analyse(listed, chosen, options, progress=progress)
         _write(folder, result, identity, report=report)

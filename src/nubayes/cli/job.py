@@ -46,10 +46,11 @@ class Job:
 
     def analysis(self) -> "Analysis":
         """Read the inputs."""
-        model = self.model
+        model, notes = self.model, list[str]()
         if self.spectrum:
-            model = replace(model, spectrum=stacking.read_spectrum(self.spectrum))
+            model = replace(model, spectrum=stacking.read_spectrum(self.spectrum, notes))
         catalog = stacking.read_catalog(self.catalog, **asdict(self.columns))
+        catalog = replace(catalog, notes=(*catalog.notes, *notes))
         seasons = [name for names in self.seasons for name in names.split(",")]
         return stacking.Analysis(catalog, stacking.open_release(self.data, seasons), model)
 

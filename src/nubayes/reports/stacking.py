@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
 
@@ -39,7 +38,6 @@ _SCAN_HEADINGS = _SOURCE | {
     "ts": "TS",
     "log_odds": "ln O",
     "p_local": "Local p",
-    "p_local_error": "MC error",
     "p_global": "Trial-corrected p",
 }
 
@@ -98,7 +96,7 @@ def _stack_blocks(result: StackResult) -> Iterator[html.Block]:
         yield _figure(
             plots.trial_plot(result),
             "A p-value is the height at which the observed value meets the curve. Bands are Monte "
-            "Carlo errors. The odds depend on the prior's upper end; their p-value barely does.",
+            "Carlo errors. The odds depend on the prior's width; their p-value barely does.",
         )
     yield html.Heading("Posterior")
     yield _figure(plots.posterior_plot(result), "Central 68% intervals, and 68% and 95% regions.")
@@ -131,10 +129,12 @@ def write_stack_report(path: str | Path, result: StackResult) -> None:
 
 def _sensitivity_blocks(result: SensitivityResult) -> Iterator[html.Block]:
     summary = result.summary
-    yield from map(html.Text, (text.inputs_line(summary), text.injected_line(summary)))
+    lines = [text.inputs_line(summary), *text.weight_lines(summary), text.injected_line(summary)]
+    yield from map(html.Text, lines)
     yield html.Table(text.sensitivity_table(summary), text.flux_meaning(summary))
     yield html.Text(
-        "At the sensitivity, 90% of trials exceed the background's median. At a discovery "
+        "At the sensitivity, 90% of trials exceed a value near the background's median. For every "
+        f"statistic, {result.false_alarms:.0%} of background trials exceed it. At a discovery "
         "potential, half exceed the value that the background reaches with the one-sided "
         "probability of 3 or 5 sigma. The share of the diffuse flux is at 100 TeV."
     )
@@ -152,18 +152,16 @@ def write_sensitivity_report(path: str | Path, result: SensitivityResult) -> Non
 def _scan_blocks(result: ScanResult) -> Iterator[html.Block]:
     yield from map(html.Text, text.scan_lines(result.summary))
     table = result.sources
-    if "p_local" in table:
-        strength, label = -np.log10(table["p_local"]), "−log10 of local p"
-    else:
-        strength, label = table["ts"], "TS of the classical fit"
-    table = table.assign(strength=strength.clip(lower=0.01))  # The colours are logarithmic.
-    yield _figure(plots.sky_map(table, "strength", label), "Each source, tested alone.")
+    shown = table.assign(ts=table["ts"].clip(lower=0.1))  # The colours are logarithmic.
+    yield _figure(
+        plots.sky_map(shown, "ts", "TS of the classical fit"), "Each source, tested alone."
+    )
     yield html.Heading("Leading sources")
     yield _leading(
-        table.sort_values(["strength", "log_odds"], ascending=False),
+        text.scan_table(table),
         _SCAN_HEADINGS,
-        "P-values are those of the odds; one without an error is an upper bound. sources.csv has "
-        "all sources, and the classical fit's p-values.",
+        "P-values are those of the odds, with their Monte Carlo errors. sources.csv has all "
+        "sources, and the classical fit's p-values.",
     )
 
 

@@ -57,12 +57,13 @@ def _style(test: str, color: str) -> dict[str, Any]:
 def sky_map(
     sources: pd.DataFrame, column: str = "n_signal", label: str = "Posterior mean events"
 ) -> Drawn:
-    """Draw the sources in equatorial coordinates, by a positive column, and name the largest.
+    """Draw the sources in equatorial coordinates, by a positive column, and name the leading ones.
 
     Parameters
     ----------
     sources
-        The ``sources`` of a result, with ``ra`` and ``dec`` in degrees.
+        The ``sources`` of a result, with ``ra`` and ``dec`` in degrees. Those that lead by
+        ``rank`` are named, or else the largest.
     column, label
         What sets each point's size and colour, and the colour bar's label.
     """
@@ -79,7 +80,8 @@ def sky_map(
     norm = LogNorm(np.clip(shown[column].min(), top / 1e3, top / 10), top, clip=True)
     size = np.clip(600 / len(shown), 2, 16) + 45 * norm(shown[column].to_numpy()) ** 3
     points = ax.scatter(*place(shown), size, shown[column], norm=norm, cmap=_SHADES, linewidths=0)
-    for rank, (name, x, y) in enumerate(zip(ranked["name"][:_NAMED], *place(ranked), strict=False)):
+    named = (ranked.sort_values("rank") if "rank" in ranked else ranked)[:_NAMED]
+    for rank, (name, x, y) in enumerate(zip(named["name"], *place(named), strict=True)):
         offset = (-5 if x > 1.5 else 5, 5 if rank % 2 == 0 else -10)
         text = ax.annotate(plain(name)[:30], (x, y), offset, textcoords="offset points", fontsize=7)
         text.set(ha="right" if x > 1.5 else "left", in_layout=False)

@@ -73,14 +73,37 @@ def inputs_line(summary: Summary) -> str:
     )
 
 
+def weight_lines(summary: Summary) -> list[str]:
+    """Return how evenly the weights are spread, for a catalogue of several sources."""
+    effective = summary.get("effective_sources")
+    if not effective or summary["n_sources"] == 1:
+        return []
+    line = "Effective number of sources: {flux:,.1f} by flux, {events:,.1f} by events.".format(
+        **effective
+    )
+    leading = [
+        "{name} ({flux:.0%} of the flux, {events:.0%} of the events)".format(**source)
+        for source in summary["dominant_sources"]
+    ]
+    return [f"{line} Dominant: {'; '.join(leading)}." if leading else line]
+
+
+def _probability(value: float, error: float | None) -> str:
+    """Return a p-value with its Monte Carlo error. One without an error is an upper bound."""
+    if value >= 0.995:
+        return "p <= 1" if pd.isna(error) else "p > 0.99"
+    return f"p < {value:.2g}" if pd.isna(error) else f"p = {value:.3g} +- {error:.2g}"
+
+
 def p_value_text(test: Summary) -> str:
     """Return a p-value with its error and significance, or its bound."""
     if test["p_value"] is None:
         return "no p-value without trials"
-    if test["p_value_is_bound"]:
-        return f"p < {test['p_value']:.2g} (more than {test['sigma']:.1f} sigma)"
-    sigma = f"{test['sigma']:.1f} sigma" if test["sigma"] > 0 else "no excess"
-    return f"p = {test['p_value']:.3g} +- {test['p_value_error']:.2g} ({sigma})"
+    probability, sigma = _probability(test["p_value"], test["p_value_error"]), test["sigma"] or 0
+    is_bound = test["p_value_is_bound"]
+    if sigma < 0.1:
+        return f"{probability} ({'too few trials' if is_bound else 'no excess'})"
+    return f"{probability} ({'more than ' if is_bound else ''}{sigma:.1f} sigma)"
 
 
 def stack_lines(summary: Summary) -> list[str]:
@@ -89,6 +112,7 @@ def stack_lines(summary: Summary) -> list[str]:
     at = "" if fit["gamma"] is None else f" at index {fit['gamma']:.2f}"
     lines = [
         inputs_line(summary),
+        *weight_lines(summary),
         f"Bayesian odds: ln O = {summary['log_odds']:.2f}; {p_value_text(summary)}.",
         f"Classical fit: {fit['n_s']:.1f} events{at}, TS = {fit['ts']:.2f}; {p_value_text(fit)}.",
     ]
@@ -112,6 +136,7 @@ def stack_row(summary: Summary) -> pd.DataFrame:
     row = {key: summary[key] for key in ("log_odds", "p_value", "p_value_error", "sigma")}
     row |= {f"flux_{key}": summary["flux"][key] for key in ("median", "low", "high", "upper_90")}
     row |= {f"fit_{key}": summary["fit"][key] for key in ("n_s", "ts", "p_value")}
+    row["fit_p_value_is_bound"] = summary["fit"]["p_value_is_bound"]
     return pd.DataFrame([row | {key: summary[key] for key in ("p_value_is_bound", "simulated")}])
 
 
@@ -174,7 +199,8 @@ def injected_line(summary: Summary) -> str:
 def sensitivity_lines(summary: Summary) -> list[str]:
     """Return the short summary of a sensitivity."""
     table = sensitivity_table(summary).to_string(index=False, na_rep="-", float_format="%.3g")
-    return [inputs_line(summary), injected_line(summary), table, flux_meaning(summary)]
+    lines = [inputs_line(summary), *weight_lines(summary), injected_line(summary)]
+    return [*lines, table, flux_meaning(summary)]
 
 
 def scan_lines(summary: Summary) -> list[str]:
@@ -183,6 +209,16 @@ def scan_lines(summary: Summary) -> list[str]:
     line = f"Strongest of {summary['searched']:,}: {best['name']}, ln O = {best['log_odds']:.2f}"
     for key, label in (("p_local", "local"), ("p_global", "trial-corrected")):
         if key in best:
-            error = f" +- {best[f'{key}_error']:.2g}" if not best["p_is_bound"] else ""
-            line += f"; {label} p {'=' if error else '<'} {best[key]:.3g}{error}"
+            line += f"; {label} {_probability(best[key], best[f'{key}_error'])}"
     return [inputs_line(summary), f"{line}."]
+
+
+def scan_table(sources: pd.DataFrame) -> pd.DataFrame:
+    """Return the ``sources`` of a scan by rank. The odds' p-values are text, to show bounds."""
+    table = sources.dropna(subset="rank").sort_values("rank")
+    for key in table.columns.intersection(["p_local", "p_global"]):
+        texts = map(_probability, table[key], table[f"{key}_error"])
+        table[key] = [text.removeprefix("p ").removeprefix("= ") for text in texts]
+    return table.filter(
+        ["name", "ra", "dec", "n_s", "gamma", "ts", "log_odds", "p_local", "p_global"]
+    )

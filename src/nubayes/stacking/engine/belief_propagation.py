@@ -102,8 +102,10 @@ def propagate(
     state: Messages,
     tolerance: float,
     negligible: float = -np.inf,
-) -> tuple[float, float]:
-    """Sweep until ln Z is good to `tolerance`. Return it and its derivative by `log_scale`.
+) -> tuple[float, float, bool]:
+    """Sweep until ln Z is good to `tolerance`.
+
+    Return it, its derivative by `log_scale`, and whether the messages settled within the cap.
 
     The sweeps stop early once ln Z is certain to lie below `negligible`.
     """
@@ -112,6 +114,7 @@ def propagate(
     factor, totals = np.empty(len(signal)), zone_totals(subtraction, state.mean)
     _, zone_slopes = event_terms(subtraction, totals, signal, factor)
     log_z = slope = 0.0
+    damping, last_miss = np.ones(len(totals)), np.zeros(len(totals))
     for _ in range(_MAX_SWEEPS):
         before = factor.copy()
         log_z, slope, own_change = _sweep(
@@ -127,12 +130,15 @@ def propagate(
         log_z += value - (zone_slopes * new_totals).sum()
         # The second-order error: products of the changes of two sources that share an event or a
         # zone.
-        through_zones = np.abs((new_slopes - zone_slopes) * (new_totals - totals)).sum()
+        miss = new_slopes - zone_slopes
+        through_zones = np.abs(miss * (new_totals - totals)).sum()
         error = abs(change - own_change) + through_zones
-        totals, zone_slopes = new_totals, new_slopes
+        # A zone whose slope swings to and fro takes smaller steps.
+        damping[miss * last_miss < -0.25 * last_miss**2] *= 0.5
+        totals, zone_slopes, last_miss = new_totals, zone_slopes + damping * miss, miss
         if 0.5 * error < tolerance or log_z + 10 * error < negligible:
-            break
-    return log_z, slope
+            return log_z, slope, True
+    return log_z, slope, False
 
 
 @kernel
@@ -181,7 +187,10 @@ def _sweep(
 
 
 @kernel
-def log_marginal(table: RatioTable, centre: Floats, width: Floats, tolerance: float) -> float:
-    """Return ln Z for counts with ``ln n_j ~ Normal(centre_j, width_j)``."""
+def log_marginal(
+    table: RatioTable, centre: Floats, width: Floats, tolerance: float
+) -> tuple[float, bool]:
+    """Return ln Z for ``ln n_j ~ Normal(centre_j, width_j)``, and whether it converged."""
     state = start_messages(table, centre, width, 0.0)
-    return propagate(table, centre, width, 0.0, state, tolerance, -math.inf)[0]
+    log_z, _, converged = propagate(table, centre, width, 0.0, state, tolerance, -math.inf)
+    return log_z, converged

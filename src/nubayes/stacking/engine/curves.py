@@ -52,11 +52,14 @@ def _polynomial(knots: Floats, coefficients: Floats, terms: int, at: float) -> f
 
 
 @kernel
-def integrate_exp(x: Floats, f: Floats, slopes: Floats, power: float) -> tuple[float, Floats]:
-    """Return ``ln int x^power exp(f) dx``, and each interval's share of its relative error.
+def integrate_exp(
+    x: Floats, f: Floats, slopes: Floats, power: float, knee: float
+) -> tuple[float, Floats]:
+    """Return ``ln int x^power exp(f) / (1 + (x / knee)^4) dx``, and each interval's error.
 
-    `f` is interpolated by local quintics through the ascending nodes `x`, using `slopes` unless
-    that array is empty. The error is judged from the difference to local cubics.
+    The errors are relative to the whole integral. `f` is interpolated by local quintics through the
+    ascending nodes `x`, using `slopes` unless that array is empty. The error is judged from the
+    difference to local cubics.
     """
     knots, coefficients = np.empty(_TERMS), np.empty(_TERMS)
     intervals = len(x) - 1
@@ -78,6 +81,7 @@ def integrate_exp(x: Floats, f: Floats, slopes: Floats, power: float) -> tuple[f
                     shrink = exp(top - highest)
                     mass, error, top = mass * shrink, error * shrink, highest
                 weight = _WEIGHTS[k] * span / pieces * (at if power == 1 else at**power)
+                weight /= 1 + (at / knee) ** 4
                 mass += weight * exp(fine - top)
                 error += weight * exp(highest - top) * min(abs(fine - coarse), 1.0)
         log_mass[left], log_error[left] = top + math.log(mass), top + math.log(error)

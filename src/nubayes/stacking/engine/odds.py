@@ -1,6 +1,7 @@
 """The odds of a population against background alone (Eqs. 2.6 and 4.4), for one table."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,13 @@ from nubayes.compiled import kernel
 from nubayes.errors import InputError
 from nubayes.stacking.engine.belief_propagation import log_marginal, propagate, start_messages
 from nubayes.stacking.engine.curves import integrate_exp, interpolate
+from nubayes.stacking.engine.peaks import possible_gain
 from nubayes.stacking.engine.prior import LN10, log_counts
 from nubayes.stacking.engine.table import RatioTable
 
 TOLERANCE = 1e-3
-_MAX_NODES = 64
+UNCONVERGED = "An iteration reached its cap, so the statistics are less precise than usual."
+_MAX_NODES = 96
 _NEGLIGIBLE = 4.0  # Nodes this far below the highest, in ln of the integrand, may be rough.
 _GROWTH_RISING, _GROWTH_FALLING = 2.0, 1.5  # Of sqrt(s) from node to node, as the integrand goes.
 
@@ -28,6 +31,7 @@ class ScaleScan(NamedTuple):
     log_z: Floats
     slope: Floats  # d ln Z / d sqrt(s)
     prior_power: float
+    converged: bool
 
     def posterior(self, size: int = 2000) -> tuple[Floats, Floats]:
         """Return `size` ascending values of s that span the posterior, and their probabilities."""
@@ -67,7 +71,12 @@ def marginal_log_ratio(ratios: Any, median: ArrayLike, scatter_dex: ArrayLike) -
     0.386
     """
     table, centre, width = _checked(ratios, median, scatter_dex)
-    return log_marginal(table, centre, width, 0.1 * TOLERANCE) if len(centre) else 0.0
+    if not len(centre):
+        return 0.0
+    log_z, converged = log_marginal(table, centre, width, 0.1 * TOLERANCE)
+    if not converged:
+        warnings.warn(UNCONVERGED, RuntimeWarning, stacklevel=2)
+    return log_z
 
 
 def scan_scale(
@@ -87,7 +96,10 @@ def scan_scale(
     table, centre, width = _checked(ratios, median, scatter_dex)
     if not 0 < bound < math.inf or not len(centre):
         raise InputError("The odds need at least one source and a positive, finite bound.")
-    return integrate_scale(table, centre, width, float(bound), float(prior_power), tolerance)
+    scan = integrate_scale(table, centre, width, float(bound), float(prior_power), False, tolerance)
+    if not scan.converged:
+        warnings.warn(UNCONVERGED, RuntimeWarning, stacklevel=2)
+    return scan
 
 
 def log_odds(
@@ -126,44 +138,60 @@ def _checked(
 
 @kernel
 def integrate_scale(
-    table: RatioTable, centre: Floats, width: Floats, bound: float, power: float, tolerance: float
+    table: RatioTable,
+    centre: Floats,
+    width: Floats,
+    scale: float,
+    power: float,
+    half_cauchy: bool,
+    tolerance: float,
 ) -> ScaleScan:
     """Do the work of `scan_scale`, for ``ln n_j ~ Normal(centre_j + ln s, width_j)``.
 
-    ln Z is nearly a polynomial in sqrt(s). Nodes march upward until the integrand has died away,
-    and then halve whichever interval is least certain.
+    The prior on s is a power law that ends at `scale`, or else a half-Cauchy of that width.
+
+    ln Z is nearly a polynomial in sqrt(s). Nodes march upward until the integrand has died away
+    for good, and then halve whichever interval is least certain.
     """
     root, log_z, slope = np.zeros(_MAX_NODES), np.zeros(_MAX_NODES), np.zeros(_MAX_NODES)
-    events_per_scale = np.exp(centre + 0.25 * width**2).sum()
-    end = math.sqrt(bound)
+    end, knee = (math.inf, math.sqrt(scale)) if half_cauchy else (math.sqrt(scale), math.inf)
+    log_norm = math.log(2 / math.pi if half_cauchy else power) - power * math.log(scale)
+    # One source, or sources without scatter, give ln Z a single peak.
+    gain = possible_gain(table, centre) if len(centre) > 1 and width.max() > 0 else 0.0
     # The first node expects 0.6 sqrt(sources) events: less than a search can notice.
-    at = min(math.sqrt(0.6 * math.sqrt(len(centre)) / events_per_scale), end / 2)
+    events_per_scale = np.exp(centre + 0.25 * width**2).sum()
+    at = math.sqrt(min(0.6 * math.sqrt(len(centre)) / events_per_scale, scale / 4))
     state = start_messages(table, centre, width, 2 * math.log(at))
-    size, place, best, marching = 1, 1, -math.inf, True
+    size, place, best, marching, converged = 1, 1, -math.inf, True, True
     while True:
         log_scale = 2 * math.log(at)
-        negligible = best - power * log_scale - _NEGLIGIBLE
-        value, gradient = propagate(
+        log_prior = power * log_scale - math.log1p((at / knee) ** 4)
+        negligible = best - log_prior - _NEGLIGIBLE
+        value, gradient, settled = propagate(
             table, centre, width, log_scale, state, tolerance / 4, negligible
         )
+        converged &= settled
         for array, item in ((root, at), (log_z, value), (slope, 2 * gradient / at)):
             array[place + 1 : size + 1] = array[place:size].copy()
             array[place] = item
         size += 1
-        height = value + power * log_scale
+        height = value + log_prior
         best = max(best, height)
-        decline = -(gradient + power)
+        decline = 2 / (1 + (knee / at) ** 4) - power - gradient
         if marching:
-            # Beyond this node lies at most exp(height) / decline, as ln Z is concave in ln s.
-            died_away = decline > 0 and height - best < math.log(0.1 * tolerance * decline)
-            marching = not died_away and at < end and size < _MAX_NODES // 2
-        if marching:
+            # Were ln Z concave in ln s, at most exp(height) / decline would lie beyond this node.
+            died_away = decline > 0 and height + gain - best < math.log(0.1 * tolerance * decline)
+            marching = not died_away and at < end
+        if marching and size < _MAX_NODES // 2:
             growth = _GROWTH_RISING if decline < 0 else _GROWTH_FALLING
             at, place = min(at * growth, end), size
             continue
-        total, errors = integrate_exp(root[:size], log_z[:size], slope[:size], 2 * power - 1)
-        if errors.sum() < 0.4 * tolerance or size == _MAX_NODES:
-            total += math.log(2 * power) - power * math.log(bound)
-            return ScaleScan(total, root[:size], log_z[:size], slope[:size], power)
+        converged, marching = converged and not marching, False
+        total, errors = integrate_exp(root[:size], log_z[:size], slope[:size], 2 * power - 1, knee)
+        is_precise = errors.sum() < 0.4 * tolerance
+        if is_precise or size == _MAX_NODES:
+            total += math.log(2) + log_norm
+            converged &= is_precise
+            return ScaleScan(total, root[:size], log_z[:size], slope[:size], power, converged)
         place = int(np.argmax(errors)) + 1
         at = 0.5 * (root[place - 1] + root[place])

@@ -53,11 +53,18 @@ class PopulationPrior:
     ----------
     weight
         Shape (sources,): relative mean flux.
-    max_events
-        The upper end of the prior on N: a number, or a function of the expected events per unit of
+    events
+        The scale of the prior on N: a number, or a function of the expected events per unit of
         total flux and of the `parameters`.
     prior_power
-        The prior is proportional to ``N^(prior_power - 1)``: 1 is uniform and 0.5 is Jeffreys's.
+        Up to that scale, the prior is proportional to ``N^(prior_power - 1)``: 1 is uniform and 0.5
+        is Jeffreys's.
+    half_cauchy
+        The odds take a half-Cauchy prior on N instead, as wide as the scale.
+    flat_posterior
+        The posterior takes a prior without an end instead: flat in the sum of the sources' counts
+        over the scale. Its upper limits then depend neither on the scale nor, without background,
+        on the scatter.
     parameters
         The ranges of the named parameters that the table depends on.
     scatter_dex, slope
@@ -71,8 +78,10 @@ class PopulationPrior:
     """
 
     weight: Floats
-    max_events: float | Callable[..., float]
+    events: float | Callable[..., float]
     prior_power: float = 1.0
+    half_cauchy: bool = False
+    flat_posterior: bool = False
     parameters: Mapping[str, Range] = field(default_factory=lambda: {"gamma": Range.fixed(2.5)})
     scatter_dex: Range = _HALF_A_DEX
     slope: Range = _ZERO
@@ -104,16 +113,18 @@ class PopulationPrior:
             scatter = np.hypot(scatter, np.nan_to_num(self.extra_scatter_dex))
         return np.asarray(LN10 * scatter)
 
-    def bound(self, events_per_flux: float, **parameters: float) -> float:
-        """Return the largest N that the prior allows."""
-        if callable(self.max_events):
-            return self.max_events(events_per_flux, **parameters)
-        return float(self.max_events)
+    def scale(self, events_per_flux: float, **parameters: float) -> float:
+        """Return the scale of the prior on N."""
+        if callable(self.events):
+            return self.events(events_per_flux, **parameters)
+        return float(self.events)
 
-    def log_prior(self, log_total: float, bound: float) -> float:
-        """Return ln of the prior density of ln N."""
-        excess = log_total - math.log(bound)
-        return math.log(self.prior_power) + self.prior_power * excess if excess <= 0 else -math.inf
+    def log_prior(self, log_total: float, counts: Floats, scale: float) -> float:
+        """Return ln of the posterior's prior density of ln N, up to a constant."""
+        if self.flat_posterior:
+            return math.log(counts.sum() / scale)
+        excess = log_total - math.log(scale)
+        return self.prior_power * excess if excess <= 0 else -math.inf
 
 
 def log_counts(counts: Floats) -> Floats:

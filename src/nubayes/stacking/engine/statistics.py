@@ -18,18 +18,22 @@ from nubayes.stacking.engine.table import Dataset, RatioTable
 PRECISE_SOURCES, LARGE_TOLERANCE = 100, 0.05
 FIRST_NODES = 7  # Of each free parameter, evenly spaced.
 _MAX_NODES = 40
-_MAX_REFINEMENTS = 6
-_WORTH_REFINING = 0.002  # In TS.
+_MAX_REFINEMENTS = 50
+_WORTH_REFINING = 1e-4  # In TS: a hundredth of a parameter's error.
 _NO_SLOPES = np.empty(0)
 
 
 class Statistics(NamedTuple):
-    """The test statistics and the classical fit. Without an excess, free parameters are NaN."""
+    """The test statistics and the classical fit. Without an excess, free parameters are NaN.
+
+    `converged` is false if the odds or the fit reached a cap on their iterations.
+    """
 
     log_odds: float
     ts: float
     n_s: float
     parameters: dict[str, float]
+    converged: bool
 
 
 class FitProfile:
@@ -52,13 +56,17 @@ class FitProfile:
         point = max(self._fits, key=lambda point: self._fits[point].ts)
         return self._fits[point], dict(zip(self._prior.parameters, point, strict=True))
 
-    def refine(self) -> None:
-        """Close in on the maximum by successive parabolas, in one free parameter after another."""
+    def refine(self) -> bool:
+        """Close in on the maximum by successive parabolas, in one free parameter after another.
+
+        Return whether it was reached.
+        """
         free = [name for name, span in self._prior.parameters.items() if span.is_free]
-        for _ in range(_MAX_REFINEMENTS * len(free)):
+        for _ in range(_MAX_REFINEMENTS):
             moved = [self._refine_along(name) for name in free]
             if not any(moved):
-                break
+                return True
+        return False
 
     def _refine_along(self, name: str) -> bool:
         fit, best = self.best()
@@ -87,50 +95,53 @@ def evaluate(dataset: Dataset, prior: PopulationPrior) -> Statistics:
     tolerance = TOLERANCE if len(prior.weight) <= PRECISE_SOURCES else LARGE_TOLERANCE
     profile = FitProfile(dataset, prior)
 
-    def odds_at(**parameters: float) -> float:
+    def odds_at(**parameters: float) -> tuple[float, bool]:
         table, shares, events_per_flux = profile.visit(**parameters)
-        bound, power = prior.bound(events_per_flux, **parameters), prior.prior_power
+        form = prior.scale(events_per_flux, **parameters), prior.prior_power, prior.half_cauchy
 
-        def odds(scatter_dex: float) -> float:
+        def odds(scatter_dex: float) -> tuple[float, bool]:
             widths = prior.widths(scatter_dex)
-            centre = centres(shares, widths)
-            return integrate_scale(table, centre, widths, bound, power, tolerance).log_odds
+            scan = integrate_scale(table, centres(shares, widths), widths, *form, tolerance)
+            return scan.log_odds, scan.converged
 
         return log_average(odds, {"scatter_dex": prior.scatter_dex}, tolerance)
 
-    log_odds = log_average(odds_at, prior.parameters, tolerance)
-    profile.refine()
+    log_odds, converged = log_average(odds_at, prior.parameters, tolerance)
+    converged &= profile.refine()
     fit, parameters = profile.best()
     if fit.ts == 0:
         parameters |= {name: math.nan for name, span in prior.parameters.items() if span.is_free}
-    return Statistics(log_odds, fit.ts, fit.n_s, parameters)
+    return Statistics(log_odds, fit.ts, fit.n_s, parameters, converged)
 
 
 def log_average(
-    function: Callable[..., float], ranges: Mapping[str, Range], tolerance: float
-) -> float:
+    function: Callable[..., tuple[float, bool]], ranges: Mapping[str, Range], tolerance: float
+) -> tuple[float, bool]:
     """Return ln of the mean of ``exp(function)`` over the ranges of its named arguments.
 
     The integrals are nested, and each halves its least certain interval until `tolerance` is met.
+    Each value comes with whether it converged, and so does the result.
     """
     if not ranges:
         return function()
     (name, span), *others = ranges.items()
 
-    def at(value: float) -> float:
+    def at(value: float) -> tuple[float, bool]:
         return log_average(partial(function, **{name: value}), dict(others), tolerance)
 
     if not span.is_free:
         return at(span.low)
     nodes: list[float] = np.linspace(*span, FIRST_NODES).tolist()
-    values = [at(node) for node in nodes]
+    found = [at(node) for node in nodes]
     while True:
-        total, errors = integrate_exp(np.array(nodes), np.array(values), _NO_SLOPES, 0.0)
-        if errors.sum() < tolerance or len(nodes) == _MAX_NODES:
-            return total - math.log(span.width)
+        values, converged = zip(*found, strict=True)
+        total, errors = integrate_exp(np.array(nodes), np.array(values), _NO_SLOPES, 0.0, math.inf)
+        is_precise = bool(errors.sum() < tolerance)
+        if is_precise or len(nodes) == _MAX_NODES:
+            return total - math.log(span.width), is_precise and all(converged)
         place = int(errors.argmax()) + 1
         nodes.insert(place, 0.5 * (nodes[place - 1] + nodes[place]))
-        values.insert(place, at(nodes[place]))
+        found.insert(place, at(nodes[place]))
 
 
 def _parabola_vertex(line: dict[float, float]) -> float | None:

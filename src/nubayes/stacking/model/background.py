@@ -12,11 +12,16 @@ import numpy as np
 from nubayes.arrays import Floats, bin_index
 from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.events import ClassifiedEvents
-from nubayes.stacking.model.poles import CAP, CAP_DEC, PolarCaps
+from nubayes.stacking.model.poles import CAP, PolarCaps, in_caps
 from nubayes.stacking.model.sphere import solid_angles
 
 ROW_EDGES = np.linspace(-90, 90, 721)  # Of thin rows of declination.
 ROW_DECS = 0.5 * (ROW_EDGES[1:] + ROW_EDGES[:-1])
+#: The row under which each is counted. Scrambles mix a polar cap's rows, so these share one.
+ROW_GROUP = np.arange(len(ROW_DECS)).clip(
+    *bin_index(ROW_EDGES, (90 - CAP + 1e-6) * np.array([-1, 1]))
+)
+_GROUP_AREA = np.bincount(ROW_GROUP, solid_angles(ROW_EDGES))
 _PRIOR_EVENTS = 30.0  # Bins with fewer events lean on their region, and are tilted less.
 _MAX_TILT = 0.9
 _STIFFNESS = 40.0  # One over the prior variance of a log spectrum's second difference.
@@ -38,9 +43,9 @@ class Background:
         across the zone.
     caps
         A further factor around the poles.
-    room
-        Shape (rows, sets x classes): the sum of one over the events' `shape`. Over a
-        cell's expected count, it is the row's solid angle if the estimate holds there.
+    counted
+        Shape (rows, sets x classes): the count of the whole cell that the events in one thin row of
+        declination imply. It equals `expected` where the estimate holds.
     """
 
     binning: Binning
@@ -49,33 +54,35 @@ class Background:
     tilt: Floats
     level: Floats
     caps: PolarCaps
-    room: Floats
+    counted: Floats
 
     @classmethod
     def estimate(cls, events: ClassifiedEvents, n_sets: int, binning: Binning) -> "Background":
         """Fit it to the events."""
         n_bins = binning.n_zones * n_sets * binning.n_energies
         nothing, caps = np.zeros(n_bins * binning.n_errors), PolarCaps.estimate(events, n_sets)
-        bins, weight = events.cell // binning.n_errors, 1 / caps.pile_up(events)
+        bins = events.cell // binning.n_errors
         across, _ = _place_in_zone(events, len(nothing), binning)
-        # Under the density 1 + tilt * t, the mean of t is tilt / 3.
-        tilt = 3 * np.bincount(bins, weight * across, n_bins)
-        tilt /= np.bincount(bins, weight, n_bins) + _PRIOR_EVENTS
-        tilt = tilt.clip(-_MAX_TILT, _MAX_TILT)
         count = np.bincount(bins, minlength=n_bins)
-        inverse = np.bincount(bins, weight / (1 + tilt[bins] * across), n_bins)
+        # Under the density 1 + tilt * t, the mean of t is tilt / 3.
+        tilt = 3 * np.bincount(bins, across, n_bins) / (count + _PRIOR_EVENTS)
+        tilt = tilt.clip(-_MAX_TILT, _MAX_TILT)
+        inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
-        room = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
-        return cls(binning, nothing, nothing, tilt, level, caps, room).with_events(events)
+        counted = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
+        return cls(binning, nothing, nothing, tilt, level, caps, counted).with_events(events)
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
         """Return the estimate with further events counted. The shape within the zones stays."""
         observed = self.observed + np.bincount(events.cell, minlength=len(self.observed))
         first = np.searchsorted(ROW_DECS, self.binning.zone_edges)  # Each zone's first row.
-        zone, room = events.cell // self.room.shape[1], self.room.copy()
+        zone, counted = events.cell // self.counted.shape[1], self.counted.copy()
         row = bin_index(np.radians(ROW_EDGES), events.dec).clip(first[zone], first[zone + 1] - 1)
-        np.add.at(room, (row, events.kind), 1 / self.shape(events))
-        return replace(self, observed=observed, expected=_smooth(observed, self.binning), room=room)
+        row = ROW_GROUP[row]
+        np.add.at(counted, (row, events.kind), 1 / (self.shape(events) * _GROUP_AREA[row]))
+        return replace(
+            self, observed=observed, expected=_smooth(observed, self.binning), counted=counted
+        )
 
     def shape(self, events: ClassifiedEvents) -> Floats:
         """Return the density per steradian of each event, per expected event of its cell."""
@@ -84,27 +91,20 @@ class Background:
         tilted = self.level[bins] * (1 + self.tilt[bins] * across)
         return tilted * self.caps.pile_up(events) / solid_angle
 
-    def occupancy(self) -> Floats:
-        """Return the events' density over its estimate, of shape (rows, sets x classes)."""
-        expected = self.expected.reshape(self.binning.n_zones, -1)
-        areas, zone = solid_angles(ROW_EDGES), bin_index(self.binning.zone_edges, ROW_DECS)
-        density = self.room / areas[:, None]
-        for cap in (ROW_DECS < CAP - 90, ROW_DECS > 90 - CAP):  # Scrambles mix each cap's rows.
-            density[cap] = self.room[cap].sum(axis=0) / areas[cap].sum()
-        return np.asarray(density / expected[zone])
-
 
 def _place_in_zone(
     events: ClassifiedEvents, n_cells: int, binning: Binning
 ) -> tuple[Floats, Floats]:
     """Return each event's t, from -1 to 1 across its zone, and the zone's solid angle.
 
-    All of a polar cap has the t of its edge.
+    The polar caps are not tilted, so t is 0 there.
     """
     zone = events.cell // (n_cells // binning.n_zones)
     sines = np.sin(np.radians(binning.zone_edges))
-    height, sine = np.diff(sines)[zone], events.sin_dec.clip(-np.sin(CAP_DEC), np.sin(CAP_DEC))
-    return 2 * (sine - sines[zone]) / height - 1, 2 * np.pi * height
+    height = np.diff(sines)[zone]
+    across = 2 * (events.sin_dec - sines[zone]) / height - 1
+    across[in_caps(events)] = 0
+    return across, 2 * np.pi * height
 
 
 def _smooth(observed: Floats, binning: Binning) -> Floats:

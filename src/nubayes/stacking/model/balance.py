@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.compiled import kernel
-from nubayes.stacking.model.background import ROW_DECS, ROW_EDGES, Background
+from nubayes.stacking.model.background import ROW_DECS, ROW_EDGES, ROW_GROUP, Background
 from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.signal import SignalTables, at_gamma
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
@@ -40,9 +40,9 @@ class Balance:
     ----------
     dec, segment, zone
         Shape (sources,): degrees, the segment of `signal`, and the zone of the background.
-    counts, duty
-        Shape (sources,): the relative number of events, and the share of the livetime in which
-        they come.
+    share, duty
+        Shape (sources,): the share of its zone's events that each gives, and the share of the
+        livetime in which they come.
     segment_share
         Shape (indices, segments, sets): the share of its zone's events that each segment gives.
     """
@@ -52,7 +52,7 @@ class Balance:
         dec: Floats,
         segment: Indices,
         zone: NDArray[np.intp],
-        counts: Floats,
+        share: Floats,
         duty: Floats,
         segment_share: Floats,
         signal: SignalTables,
@@ -61,14 +61,13 @@ class Balance:
         self.segment_share, self.probability = segment_share, signal.probability
         self.segment_zone = np.zeros(segment_share.shape[1], np.int32)
         self.segment_zone[segment] = zone
-        share = (counts / np.bincount(zone, counts)[zone]).clip(1e-100)
+        share = share.clip(1e-100)
         self._segment_region = np.zeros(len(self.segment_zone), np.int32)
         self._segment_region[segment] = bin_index(binning.region_edges, dec)
         self._sources = np.zeros((len(self.segment_zone), len(ROW_DECS)))
         np.add.at(self._sources, (segment, bin_index(ROW_EDGES, dec)), share)
         self._sources /= self._sources.sum(axis=1, keepdims=True)
-        radii = np.full(1, binning.radii.mean()) if binning.gaussian else binning.radii
-        self._landing = _landing(signal, binning, radii)
+        self._landing, radii = _landing(signal, binning), binning.typical_radii
 
         # A typical source's share of its zone, over the share of that zone's sky and time in which
         # its events come.
@@ -79,8 +78,16 @@ class Balance:
 
     def misses(self, background: Background) -> "Misses":
         """Return the misses of the events from which `background` was estimated."""
-        seen = _seen(self._sources, self._segment_region, self._landing, background.occupancy())
         expected = background.expected.reshape(self._contrast.shape)
+        zone = bin_index(background.binning.zone_edges, ROW_DECS)
+        seen = _occupancy(
+            self._sources,
+            self._segment_region,
+            self._landing,
+            background.counted,
+            1 / expected,
+            zone,
+        )
         return Misses(self, seen, self._contrast / (expected + 1))  # A source's event would count.
 
 
@@ -115,13 +122,14 @@ class Misses:
         return self._known[node]
 
 
-def _landing(signal: SignalTables, binning: Binning, radii: Floats) -> Floats:
+def _landing(signal: SignalTables, binning: Binning) -> Floats:
     """Return the share of a source's events in each row about its own.
 
     The shape is (regions, rows, sets x classes). A ring is uniform in its bearing, so its
     declinations follow the arcsine law.
     """
     height, offsets = np.diff(ROW_EDGES)[0], (np.arange(binning.rings) + 0.5) / binning.rings
+    radii = binning.typical_radii
     reach = math.ceil(radii.max() / height)
     edges = height * (np.arange(-reach, reach + 2) - 0.5)
     sines = edges / np.outer(radii, offsets)[..., None]
@@ -133,16 +141,31 @@ def _landing(signal: SignalTables, binning: Binning, radii: Floats) -> Floats:
 
 
 @kernel
-def _seen(sources: Floats, region: Indices, landing: Floats, occupancy: Floats) -> Floats:
-    """Return the mean `occupancy` where events land, for `sources` of shape (segments, rows)."""
-    seen, reach = np.zeros((len(sources), occupancy.shape[1])), landing.shape[1] // 2
+def _occupancy(
+    sources: Floats,
+    region: Indices,
+    landing: Floats,
+    counted: Floats,
+    inverse: Floats,
+    zone: NDArray[np.intp],
+) -> Floats:
+    """Return the mean of `counted` over the expected count, where each segment's events land.
+
+    `sources` has shape (segments, rows), `inverse` (zones, sets x classes), and `zone` (rows,).
+    """
+    mean, reach = np.zeros((len(sources), counted.shape[1])), landing.shape[1] // 2
     for segment, row in np.ndindex(sources.shape):
         share = sources[segment, row]
         for step in range(landing.shape[1] if share > 0 else 0):
-            there = occupancy[min(max(row + step - reach, 0), len(occupancy) - 1)]
-            for c in range(len(there)):
-                seen[segment, c] += share * landing[region[segment], step, c] * there[c]
-    return seen
+            there = ROW_GROUP[min(max(row + step - reach, 0), len(counted) - 1)]
+            lands, ours, theirs = (
+                landing[region[segment], step],
+                counted[there],
+                inverse[zone[there]],
+            )
+            for c in range(len(lands)):
+                mean[segment, c] += share * lands[c] * ours[c] * theirs[c]
+    return mean
 
 
 @kernel

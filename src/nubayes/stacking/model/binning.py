@@ -74,6 +74,11 @@ class Binning:
     def n_profiles(self) -> int:
         return self.n_classes // self.energy_bins_per_profile
 
+    @property
+    def typical_radii(self) -> Floats:
+        """The `radii`, or one that stands for the Gaussians of all angular errors."""
+        return np.full(1, self.radii.mean()) if self.gaussian else self.radii
+
     def classify(self, log_energy: Floats, error: Floats) -> tuple[Indices, Indices, Floats]:
         """Return each event's class, its class of point spread, and its radius in radians."""
         energy = bin_index(self.energy_edges, log_energy).astype(np.int32)
@@ -83,13 +88,13 @@ class Binning:
         return energy * self.n_errors + spread, profile, np.radians(radius)
 
 
-#: Zones are narrow where the background changes fast. The edges of energy and error avoid the
-#: rounded values that the releases list.
+#: Zones are narrow where the background changes fast, and each polar cap is one. The edges of
+#: energy and error avoid the rounded values that the releases list.
 ICECUBE_TRACKS = Binning(
     zone_edges=np.array(
         [
-            *(-90, -72, -58, -47, -38, -30, -23, -17, -13, -10, -7.5, -5, -2.5),
-            *(0, 5, 11, 18, 26, 35, 45, 57, 72, 90),
+            *(-90, -84, -72, -58, -47, -38, -30, -23, -17, -13, -10, -7.5, -5, -2.5),
+            *(0, 5, 11, 18, 26, 35, 45, 57, 72, 84, 90),
         ]
     ),
     region_edges=np.array([-90.0, -17, -5, 26, 90]),

@@ -74,6 +74,12 @@ class Detector:
         self.background = Background.estimate(events, self.n_sets, self.binning)
         self.events = self._scaled(events)
 
+    def seeing(self, spectrum: Spectrum, psf: Literal["tabulated", "gaussian"]) -> "Detector":
+        """Return the detector for this spectrum and point spread: itself, if they are its own."""
+        if spectrum == self.spectrum and (psf == "gaussian") == self.binning.gaussian:
+            return self
+        return Detector(self.release, spectrum, psf, self.binning, self._scrambling)
+
     def scrambler(self, timed: bool) -> Scrambler:
         """Return the maker of background skies, for sources with time windows or without."""
         return self._scrambling(self.release.seasons, self.events, timed)

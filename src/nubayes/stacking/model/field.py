@@ -119,19 +119,27 @@ class Field:
         self, rng: np.random.Generator, injected: ClassifiedEvents | None = None
     ) -> "Sky":
         """Return a scramble. The background is estimated again with the `injected` events in it."""
-        events = self.detector.background.caps.scramble(self.scrambler.scramble(self.events, rng), rng)
+        events = self.scrambler.scramble(self.events, rng)
+        events = self.detector.background.caps.scramble(events, rng)
         return self.sky(events, None if injected is None else self.scrambler.in_place(injected))
 
     def sky(self, events: ClassifiedEvents, injected: ClassifiedEvents | None = None) -> "Sky":
         """Pair this field's events, at any right ascensions and times, with the sources."""
-        reach, background, binning = self._reach, self.detector.background, self.detector.binning
+        reach, background = self._reach, self.detector.background
         if injected is not None:
             events, background = events.join(injected), background.with_events(injected)
             reach = Reach._make(map(np.append, reach, find_reach(self._index, injected)))
-        pairs = find_pairs(
-            self._index, events, reach, background.expected, binning.rings, binning.gaussian
-        )
+        pairs = self._pair(events, reach, background.expected)
         return Sky(self, events, pairs, self.plan.lay_out(events, pairs.paired, background))
+
+    def pair_alone(self, events: ClassifiedEvents) -> Pairs:
+        """Pair further events, each as if it were the only one added to the background."""
+        reach = find_reach(self._index, events)
+        return self._pair(events, reach, self.detector.background.expected + 1)
+
+    def _pair(self, events: ClassifiedEvents, reach: Reach, expected: Floats) -> Pairs:
+        binning = self.detector.binning
+        return find_pairs(self._index, events, reach, expected, binning.rings, binning.gaussian)
 
 
 @dataclass(eq=False)

@@ -1,12 +1,13 @@
 """The caps around the celestial poles, where a turn in right ascension hardly moves an event.
 
-Scrambles draw new declinations there too. They follow a model of the density, since reconstructed
-tracks pile up towards the vertical: at the angle t from the pole, the density is
+Scrambles draw new declinations there too. They follow a model of the density, since down-going
+tracks pile up towards the zenith: at the angle t from the south pole, the density is
 
     1 + amplitude * (cap / t - 1)
 
-times that at the cap's edge. The amplitude is measured outside the core of a source at the pole,
-so that such a source does not pass for background. Fits that end on the vertical itself make a
+times that at the cap's edge. The amplitude is at most 1, where tracks are uniform in t. It is
+measured outside the core of a source at the pole, so that such a source does not pass for
+background. The northern cap has none. At both poles, fits that end on the vertical itself make a
 spike, which is measured where it lies.
 """
 
@@ -19,14 +20,13 @@ from nubayes.arrays import Floats, bin_index
 from nubayes.stacking.model.events import ClassifiedEvents
 
 CAP = 6.0  # All angles here are degrees from the nearer pole.
-CAP_DEC = np.radians(90 - CAP)
 _RING_EDGES = np.linspace(0, CAP, 61)  # The innermost ring holds the spike.
-_MEASURED, _OUTSIDE = (1.2, 4.0), (CAP, 9.0)  # The densities in these rings give the amplitude.
+_MEASURED, _OUTSIDE = (2.0, 4.5), (CAP, 9.0)  # The densities in these rings give the amplitude.
 
 
 @dataclass(frozen=True, eq=False)
 class PolarCaps:
-    """The density in each cap over that at its edge, of shape (sets x 2 poles, rings)."""
+    """The density in each cap over its mean there, of shape (sets x 2, rings): south first."""
 
     density: Floats
 
@@ -40,12 +40,16 @@ class PolarCaps:
             counts = np.bincount(cap[(low <= angle) & (angle < high)], minlength=2 * n_sets)
             return (counts + more) / (high**2 - low**2)
 
-        edge = density_in(*_OUTSIDE, more=1.0)
-        amplitude = (density_in(*_MEASURED) / edge - 1).clip(0) / (CAP / np.mean(_MEASURED) - 1)
+        contrast = density_in(*_MEASURED) / density_in(*_OUTSIDE, more=1.0)
+        amplitude = (contrast - 1) / (CAP / np.mean(_MEASURED) - 1)
+        amplitude[1::2] = 0
         middles = 0.5 * (_RING_EDGES[1:] + _RING_EDGES[:-1])
-        density = 1 + np.outer(amplitude, CAP / middles - 1)
-        density[:, 0] = np.maximum(density[:, 0], density_in(*_RING_EDGES[:2]) / edge)
-        return cls(density)
+        density = 1 + np.outer(amplitude.clip(0, 1), CAP / middles - 1)
+        areas = np.diff(_RING_EDGES**2) / CAP**2
+        density /= (density @ areas)[:, None]
+        spike = density_in(*_RING_EDGES[:2]) / density_in(0, CAP, more=1.0)
+        density[:, 0] = np.maximum(density[:, 0], spike)
+        return cls(density / (density @ areas)[:, None])
 
     def pile_up(self, events: ClassifiedEvents) -> Floats:
         """Return the `density` at each event; 1 outside the caps."""
@@ -74,7 +78,7 @@ class PolarCaps:
 
 def in_caps(events: ClassifiedEvents) -> NDArray[np.intp]:
     """Return the numbers of the events in either cap."""
-    return np.flatnonzero(np.abs(events.dec) > CAP_DEC)
+    return np.flatnonzero(np.abs(events.dec) > np.radians(90 - CAP))
 
 
 def _place(events: ClassifiedEvents) -> tuple[NDArray[np.intp], Floats]:

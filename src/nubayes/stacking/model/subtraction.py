@@ -1,9 +1,12 @@
 """What a catalogue's signal adds to the events from which the background is estimated.
 
-A source's own events barely bias its flux; the other sources' events do. So nothing is subtracted
-in a zone of declination that holds a lone source, or only brief ones. In any other zone all of the
-signal is, since subtracting only a part would overestimate bright fluxes. Those zones are also
-levelled by `balance`, whose terms ``observed ln(1 - share T)`` follow the classes of events.
+A source's own events barely bias its flux, except in the small polar caps; the other sources'
+events do. So nothing is subtracted in a zone of declination that holds a lone source, or only brief
+ones. In any other zone all of the signal is, since subtracting only a part would overestimate
+bright fluxes.
+
+The terms of `balance` have the form of a class's, ``observed ln(1 - share T)``, and are listed as
+further classes. They serve every zone whose sources are not all brief.
 """
 
 from typing import NamedTuple
@@ -11,16 +14,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nubayes.arrays import Floats, Indices, Mask, Singles, bin_index
+from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.stacking.engine.table import Subtraction
 from nubayes.stacking.model.background import Background
 from nubayes.stacking.model.balance import RATES, Balance, Misses
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.far_events import FarEvents
+from nubayes.stacking.model.poles import CAP
 from nubayes.stacking.model.signal import SignalTables, at_gamma
 from nubayes.stacking.model.sources.catalog import Catalog
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
 
+_BRIEF = 0.01  # As a share of the livetime.
 _SHARED_ZONE = 0.01  # The least chance that two signal events are from other, simultaneous sources.
 
 
@@ -31,7 +36,7 @@ class Layout(NamedTuple):
     cell: NDArray[np.intp]  # (classes of events,) among the planned cells
     excess: Floats  # (classes of events,) of far events, over the mean at their declination
     inverse: Floats  # (classes of events,) one over the cell's expected count
-    misses: Misses | None  # None if no zone subtracts
+    misses: Misses | None  # None if all sources are brief
 
 
 class SubtractionPlan:
@@ -60,10 +65,13 @@ class SubtractionPlan:
         exposure = sources.weight[:, None] / sources.weight.max() * days
         counts = (exposure * np.exp(at_gamma(signal.log_rate, TYPICAL_GAMMA))[segment]).sum(axis=1)
         zone = bin_index(binning.zone_edges, sources.dec)
-        self._shared = shared = _shared_zones(zone, counts, duty, binning.n_zones)
-        # The engine numbers the zones that subtract from 1, and puts all others in its zone 0.
-        number = np.where(shared, np.cumsum(shared), 0).astype(np.int32)
-        self._source_zone, self._n_zones = number[zone], int(shared.sum()) + 1
+        share = counts / np.bincount(zone, counts)[zone]
+        others = np.where(np.abs(sources.dec) > 90 - CAP, 1, 1 - share)
+        shared = np.bincount(zone, share * others * duty, binning.n_zones) > _SHARED_ZONE
+        self._balanced = shared | (np.bincount(zone, share * duty, binning.n_zones) > _BRIEF)
+        # The engine numbers those zones from 1, and puts all others in its zone 0.
+        number = np.where(self._balanced, np.cumsum(self._balanced), 0).astype(np.int32)
+        self._source_zone, self._n_zones = number[zone], int(self._balanced.sum()) + 1
 
         zone_exposure = np.zeros((binning.n_zones, *signal.log_rate.shape[1:]))
         np.add.at(zone_exposure, (zone, segment), exposure)
@@ -74,13 +82,15 @@ class SubtractionPlan:
         self._cells, self._cell_zone = cells[shared].ravel(), number[shared].repeat(cells.shape[1])
 
         self._far_events = far = FarEvents.of(sources.ra, sources.dec, counts * duty, binning)
-        area = far.area[shared] if far else np.ones((self._n_zones - 1, 1))
+        area = far.area[shared] if far else np.ones((shared.sum(), 1))
         self._area = area.repeat(cells.shape[1], axis=0)  # (planned cells, levels)
-        self._excess = far.excess[shared] if far else np.zeros(area.shape)
+        self._excess = far.excess if far else np.zeros((binning.n_zones, 1))
 
         self._background, self._misses = background, None
-        if shared.any():
-            balance = Balance(sources.dec, segment, zone, counts, duty, events.sum(axis=1), signal, binning)
+        if self._balanced.any():
+            balance = Balance(
+                sources.dec, segment, zone, share, duty, events.sum(axis=1), signal, binning
+            )
             self._misses = balance.misses(background)
 
     @property
@@ -90,7 +100,7 @@ class SubtractionPlan:
 
     def lay_out(self, events: ClassifiedEvents, paired: Indices, background: Background) -> Layout:
         """Sort one sky's events into classes: the background's cells, split by level."""
-        n_levels = self._area.shape[1]
+        n_levels, n_classes = self._area.shape[1], len(background.expected) // len(self._excess)
         slot, observed = events.cell, np.asarray(background.observed)
         if self._far_events:
             slot = slot * n_levels + self._far_events.level_at(events.ra, events.dec)
@@ -115,7 +125,9 @@ class SubtractionPlan:
         if misses and background is not self._background:
             misses = misses.balance.misses(background)
         inverse = 1 / background.expected[self._cells[cell]]
-        return Layout(subtraction, cell, self._excess[zone - 1, level], inverse, misses)
+        return Layout(
+            subtraction, cell, self._excess[self._cells[cell] // n_classes, level], inverse, misses
+        )
 
     def subtraction(self, layout: Layout, gamma: float) -> Subtraction:
         """Return a sky's subtraction at a spectral index."""
@@ -126,14 +138,10 @@ class SubtractionPlan:
             signal = signal - at_gamma(self._far, gamma)[layout.cell] * layout.excess
         share, observed = layout.subtraction.share.copy(), layout.subtraction.observed.copy()
         share[1 : 1 + len(signal)] = signal * layout.inverse
-        observed[1 + len(signal) :] = np.ravel(-at_gamma(layout.misses, gamma)[self._shared] / RATES)
+        observed[1 + len(signal) :] = np.ravel(
+            -at_gamma(layout.misses, gamma)[self._balanced] / RATES
+        )
         return layout.subtraction._replace(share=share, observed=observed)
-
-
-def _shared_zones(zone: NDArray[np.intp], counts: Floats, duty: Floats, n_zones: int) -> Mask:
-    """Return the zones in which a source's background holds the signal of others."""
-    share = counts / np.maximum(np.bincount(zone, counts)[zone], 1e-300)
-    return np.bincount(zone, share * (1 - share) * duty, n_zones) > _SHARED_ZONE
 
 
 def _signal_by_cell(events: Floats, signal: SignalTables) -> tuple[Singles, Singles]:

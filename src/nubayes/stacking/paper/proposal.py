@@ -34,7 +34,7 @@ class Component(NamedTuple):
         if not np.any(self.width):
             return log_likelihood(table, self.median)
         width = np.full(len(self.median), self.width)
-        return log_marginal(table, log_counts(self.median), width, tolerance)
+        return log_marginal(table, log_counts(self.median), width, tolerance)[0]
 
 
 def draw_counts(rng: np.random.Generator, median: Floats, width: Floats | float) -> Floats:

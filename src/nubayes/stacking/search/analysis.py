@@ -1,21 +1,29 @@
 """One catalogue, one detector and one set of options: a search that gives named statistics."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import InstanceOf
 
+from nubayes.arrays import Floats, Mask
+from nubayes.checks import check
+from nubayes.data.icecube import read_release
 from nubayes.data.release import Release
 from nubayes.errors import InputError
 from nubayes.stacking.engine.prior import PopulationPrior, Range
 from nubayes.stacking.engine.source_fit.statistic import source_ts
 from nubayes.stacking.engine.statistics import evaluate
 from nubayes.stacking.model.detector import Detector
+from nubayes.stacking.model.discovery import DiscoveryCount
 from nubayes.stacking.model.field import Field, Sky
+from nubayes.stacking.model.injection import Injector
 from nubayes.stacking.model.sources.catalog import Catalog
-from nubayes.stacking.model.sources.spectrum import Spectrum
+from nubayes.stacking.model.sources.reader import read_catalog
+from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA, Spectrum
 from nubayes.stacking.search import identity
 from nubayes.stacking.search.options import MAX_EVENTS, Options
 from nubayes.stacking.trials.skies import Signal, Skies
@@ -35,11 +43,17 @@ class Analysis:
     Parameters
     ----------
     catalog
-        From `read_catalog`.
+        From `read_catalog`, or a file or table for it to read.
     release
-        From `read_release`. The `detector` of another analysis serves too, and saves its set-up.
+        From `read_release`, or its folder. The `detector` of another analysis serves too, and saves
+        its set-up if the spectrum and the point spread are the same.
     options
         The model and its priors. By default a free index, and 0.5 dex of scatter.
+
+    Attributes
+    ----------
+    order
+        The catalogue's rows that the detector observed, by declination. Only they are analysed.
 
     Examples
     --------
@@ -51,31 +65,31 @@ class Analysis:
     True
     """
 
-    #: The names in `statistics`. The last is NaN unless the options ask for it.
-    columns = ("log_odds", "ts", "n_s", "gamma", "source_ts")
+    #: The names in `statistics`. ``source_ts`` is NaN unless the options ask for it.
+    columns = ("log_odds", "ts", "n_s", "gamma", "source_ts", "converged")
 
     def __init__(
-        self, catalog: Catalog, release: Release | Detector, options: Options | None = None
+        self,
+        catalog: Catalog | Any,
+        release: Release | Detector | str | Path,
+        options: Options | None = None,
     ) -> None:
-        self.catalog, self.options = catalog, options or Options()
+        self.options = options = check("options", options, InstanceOf[Options] | None) or Options()
+        self.catalog = catalog = catalog if isinstance(catalog, Catalog) else read_catalog(catalog)
         if not len(catalog):
             raise InputError("The catalogue has no sources.")
-        if isinstance(release, Release):
-            release = Detector(release, self.options.shape, self.options.psf)
-        self.detector, self.release = release, release.release
-        # Inside, sources are sorted by declination.
-        self.order = np.lexsort((catalog.weight, catalog.ra, catalog.dec))
+        if isinstance(release, str | Path):
+            release = read_release(release)
+        if isinstance(release, Detector):
+            self.detector = release.seeing(options.shape, options.psf)
+        else:
+            self.detector = Detector(release, options.shape, options.psf)
+        self.release = self.detector.release
+        order = np.lexsort((catalog.weight, catalog.ra, catalog.dec))
+        self.order = order[_observed(catalog, self.release, options.shape)[order]]
         self.field = Field(self.detector, catalog.select(self.order))
-        self.prior = _prior(self.field.sources, self.options, self.release.n_events)
+        self.prior = _prior(self.field, options)
         self.skies = Skies(self.field, self.prior)
-        if not self.field.days.any():
-            first, last = self.release.seasons[0], self.release.seasons[-1]
-            span = f"MJD {first.uptime.min():.0f} to {last.uptime.max():.0f}"
-            raise InputError(f"No source's window has livetime. The data span {span}.")
-        if not self.skies.events_per_flux(self.signal()) > 0:
-            raise InputError(
-                "The detector sees none of these sources. Widen the spectrum's energy range."
-            )
 
     @property
     def tests(self) -> dict[str, str]:
@@ -86,13 +100,13 @@ class Analysis:
     def notes(self) -> list[str]:
         """Sentences that every output carries."""
         notes = [*self.release.notes, *self.catalog.notes]
-        unseen = self.catalog.name[self.in_catalog_order(self.field.days.sum(axis=1) == 0)]
+        unseen = np.delete(self.catalog.name, self.order)
         if len(unseen):
             listed = ", ".join(unseen[:_NAMES_LISTED])
             listed += ", ..." if len(unseen) > _NAMES_LISTED else ""
             notes.append(
-                f"No livetime in the windows of {len(unseen)} of the sources ({listed}). Their "
-                "fluxes follow the population's prior."
+                f"{len(unseen)} of the sources were not observed, for lack of livetime or of "
+                f"effective area ({listed}). Fluxes and limits leave them out."
             )
         if unused := self.release.n_events - len(self.field.scrambler.events.ra):
             notes.append(f"{unused} events outside good runs are not used.")
@@ -103,11 +117,13 @@ class Analysis:
         """A file in the cache folder, for ``Resources(store=...)``."""
         return identity.cached_trials(self.catalog, self.release, self.options)
 
-    def in_catalog_order(self, values: np.ndarray) -> np.ndarray:
-        """Return values that run over the sorted sources in the catalogue's order."""
-        return values[np.argsort(self.order)]
+    def in_catalog_order(self, values: Floats, unobserved: float = math.nan) -> Floats:
+        """Return values that run over the sources in `order` for all rows of the catalogue."""
+        rows = np.full(len(self.catalog), unobserved)
+        rows[self.order] = values
+        return rows
 
-    def signal(self, gamma: float | None = None, scatter_dex: float = 0.0) -> Signal:
+    def signal(self, gamma: float | None = None, scatter_dex: float | None = 0.0) -> Signal:
         """Return a signal with this spectrum, by default at the fixed index or else at 2.5."""
         gamma = self.prior.typical["gamma"] if gamma is None else gamma
         return Signal(gamma, self.options.shape, scatter_dex)
@@ -120,10 +136,9 @@ class Analysis:
         """Return the `columns` of each sky. Torch fits the source normalisation of all at once."""
         rows, tables, shares = [], [], []
         for sky in skies:
-            log_odds, ts, n_s, fitted = evaluate(sky, self.prior)
-            rows.append(
-                {"log_odds": log_odds, "ts": ts, "n_s": n_s, **fitted, "source_ts": math.nan}
-            )
+            log_odds, ts, n_s, fitted, converged = evaluate(sky, self.prior)
+            row = {"log_odds": log_odds, "ts": ts, "n_s": n_s, **fitted}
+            rows.append(row | {"source_ts": math.nan, "converged": converged})
             if self.options.source_fit:
                 parameters = fitted if ts > 0 else self.prior.typical
                 tables.append(sky.table(**parameters))
@@ -136,20 +151,48 @@ class Analysis:
         return rows
 
 
-def _prior(sources: Catalog, options: Options, n_events: int) -> PopulationPrior:
+def _observed(catalog: Catalog, release: Release, spectrum: Spectrum) -> Mask:
+    """Return the sources that could have given an event. There must be some."""
+    seen = Injector(release, catalog, spectrum, TYPICAL_GAMMA).acceptance > 0
+    if seen.any():
+        return seen
+    if not len(catalog.windows) or any(
+        np.diff(season.livetime_before(catalog.windows)).any() for season in release.seasons
+    ):
+        raise InputError(
+            "The detector sees none of these sources. Widen the spectrum's energy range."
+        )
+    uptime = np.vstack([season.uptime for season in release.seasons])
+    span = f"MJD {uptime.min():.0f} to {uptime.max():.0f}"
+    raise InputError(f"No source's window has livetime. The data span {span}.")
+
+
+def _prior(field: Field, options: Options) -> PopulationPrior:
+    sources = field.sources
     weight = sources.weight / sources.weight.max()
     slope, covariate = Range.fixed(0.0), None
     if options.scaling == "weight":  # weight^beta is weight * exp((beta - 1) ln weight).
         slope, covariate = Range(BETA_RANGE.low - 1, BETA_RANGE.high - 1), np.log(weight)
     if options.scaling == "redshift":
         if sources.redshift is None or not np.all(sources.redshift > -1):
-            raise InputError("scaling = 'redshift' needs every source's redshift: give --redshift.")
+            raise InputError(
+                "scaling = 'redshift' needs every source's redshift: give --redshift, with --flux if "
+                "the weights are fluxes at Earth."
+            )
         slope, covariate = EVOLUTION_RANGE, np.log1p(sources.redshift)
-    most = options.max_events or float(n_events)
+    events: float | Callable[..., float]
+    if options.prior == "scaled":
+        events = DiscoveryCount.of(field, options.gamma_range)
+    elif options.max_events == "diffuse":
+        events = partial(_diffuse_events, options.shape)
+    else:
+        events = options.max_events or float(field.detector.release.n_events)
     return PopulationPrior(
         weight=weight,
-        max_events=partial(_diffuse_events, options.shape) if isinstance(most, str) else most,
+        events=events,
         prior_power=0.5 if options.prior == "jeffreys" else 1.0,
+        half_cauchy=options.prior == "scaled",
+        flat_posterior=options.prior != "jeffreys" and not options.max_events,
         parameters={"gamma": options.gamma_range},
         scatter_dex=options.scatter_range,
         slope=slope,

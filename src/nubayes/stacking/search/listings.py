@@ -18,11 +18,15 @@ def source_columns(analysis: Analysis) -> dict[str, Any]:
     """Return what the catalogue and the uptime say of each source, in the catalogue's order."""
     catalog = analysis.catalog
     columns = {"name": catalog.name, "ra": catalog.ra, "dec": catalog.dec, "weight": catalog.weight}
-    return columns | {"livetime_days": analysis.in_catalog_order(analysis.field.days.sum(axis=1))}
+    days = analysis.in_catalog_order(analysis.field.days.sum(axis=1), unobserved=0.0)
+    return columns | {"livetime_days": days}
 
 
 def source_listing(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
-    """Return a row for each source. The means add up to the catalogue's."""
+    """Return a row for each source. The means add up to the catalogue's.
+
+    A source that was not observed has none of these values.
+    """
     quantiles = np.quantile(posterior.source_flux_draws, list(QUANTILES.values()), axis=0)
     columns = {
         "n_signal": posterior.source_counts,

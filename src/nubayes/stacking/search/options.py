@@ -56,16 +56,21 @@ class Options:
         option("The point spread: from the smearing tables, or Eq. 2.4.", "tabulated|gaussian"),
     ] = "tabulated"
     prior: Annotated[
-        Literal["uniform", "jeffreys"],
+        Literal["scaled", "uniform", "jeffreys"],
         ANY_CASE,
-        option("On the expected signal events N. Jeffreys's is N^-1/2.", "uniform|jeffreys"),
-    ] = "uniform"
+        option(
+            "On the expected signal events N. 'scaled' is a half-Cauchy, as wide as the count that "
+            "would give 5 sigma. Jeffreys's is N^-1/2.",
+            "scaled|uniform|jeffreys",
+        ),
+    ] = "scaled"
     max_events: Annotated[
         Annotated[float, Field(gt=0, le=MAX_EVENTS)] | Literal["diffuse"] | None,
         ANY_CASE,
         option(
-            "The upper end of that prior: by default the number of events in the data. 'diffuse' "
-            "stops where the sources would give the whole diffuse flux at 100 TeV.",
+            "The upper end of a uniform or Jeffreys's prior: by default the number of events in "
+            "the data. Alone, it makes the prior uniform. 'diffuse' stops where the sources would "
+            "give the whole diffuse flux at 100 TeV.",
             "NUMBER|diffuse",
         ),
     ] = None
@@ -94,6 +99,8 @@ class Options:
 
     def __post_init__(self) -> None:
         shape = self.shape  # Building it checks the energy range.
+        if self.max_events and self.prior == "scaled":
+            object.__setattr__(self, "prior", "uniform")
         if self.spectrum and self.gamma != "free":
             raise InputError("A tabulated spectrum has no index. Leave gamma out.")
         if self.source_fit and self.scatter == "free":

@@ -82,7 +82,7 @@ class StackResult:
     sources, events
         The content of sources.csv and events.csv.
     posterior
-        The sampler's output. Its sources are sorted by declination.
+        The sampler's output. Its sources are those of ``Analysis.order``.
     """
 
     log_odds: float
@@ -148,6 +148,8 @@ class SensitivityResult:
         whose threshold too few trials reach is None.
     injected, scatter_dex
         The true signal.
+    false_alarms
+        The share of background trials that pass the sensitivities' thresholds.
     differential
         The content of differential.csv, if it was asked for.
     """
@@ -155,6 +157,7 @@ class SensitivityResult:
     fluxes: dict[str, dict[str, RequiredFlux | None]]
     injected: SignalEnergies
     scatter_dex: float
+    false_alarms: float
     precision: float
     trials: int
     differential: pd.DataFrame | None
@@ -168,6 +171,7 @@ class SensitivityResult:
                 for test, merits in self.fluxes.items()
             },
             "injected": asdict(self.injected) | {"scatter_dex": self.scatter_dex},
+            "false_alarms": self.false_alarms,
             "precision": self.precision,
             "trials": self.trials,
             **asdict(self.provenance),
@@ -181,7 +185,7 @@ class ScanResult:
     Attributes
     ----------
     sources, best
-        The content of sources.csv, and its strongest row.
+        The content of sources.csv, and the row whose ``rank`` is 1.
     searched
         The number of sources that the detector sees.
     """

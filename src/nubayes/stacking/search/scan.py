@@ -11,6 +11,7 @@ import pandas as pd
 
 from nubayes.checks import takes
 from nubayes.errors import InputError
+from nubayes.stacking.engine.odds import UNCONVERGED
 from nubayes.stacking.search import steps
 from nubayes.stacking.search.analysis import Analysis
 from nubayes.stacking.search.listings import source_columns
@@ -93,14 +94,14 @@ def scan(analysis: Analysis, *, resources: Resources | None = None, **options: A
         raise InputError(
             f"A scan takes at most {MAX_SOURCES:,} sources. Stack them, or cut the list."
         )
-    visible = analysis.skies.injector(analysis.signal()).acceptance > 0
-    searched = np.flatnonzero(analysis.in_catalog_order(visible)).tolist()
-    singles, rows = _Singles(analysis), {}
+    searched = sorted(analysis.order.tolist())
+    singles, rows, converged = _Singles(analysis), {}, True
     with steps.runner_for(analysis, chosen.seed, resources, singles) as runner:
         for row in searched:
             single = singles[row]
             sky = single.field.observed()
             observed = single.statistics(sky)
+            converged &= bool(observed["converged"])
             fit = steps.classical_fit(single, sky, observed)
             rows[row] = {"log_odds": observed["log_odds"], **asdict(fit)}
             if chosen.trials != 0:
@@ -112,9 +113,24 @@ def scan(analysis: Analysis, *, resources: Resources | None = None, **options: A
     found = pd.DataFrame.from_dict(rows, orient="index")
     table = pd.DataFrame(source_columns(analysis)).join(found)
     table["simulated"] = analysis.release.simulated
-    best = table["log_odds"].idxmax() if chosen.trials == 0 else table["p_local"].idxmin()
-    provenance = Provenance.of(analysis, notes=[], **asdict(chosen))
-    return ScanResult(table, table.loc[best], len(searched), runner.trials_done, provenance)
+    table["rank"] = ranks(found)
+    provenance = Provenance.of(analysis, notes=[] if converged else [UNCONVERGED], **asdict(chosen))
+    best = table.loc[table["rank"].idxmin()]
+    return ScanResult(table, best, len(searched), runner.trials_done, provenance)
+
+
+def ranks(found: pd.DataFrame) -> pd.Series:
+    """Return each source's rank, from 1: by its local p-value, and then by its odds.
+
+    A bound says only that the trials ran out. Such a source is taken to be at least as significant
+    as every source with lower odds.
+    """
+    found = found.sort_values("log_odds", ascending=False, kind="stable")
+    if "p_local" in found:
+        best_below = found["p_local"][::-1].cummin()
+        p_value = found["p_local"].mask(found["p_is_bound"], best_below)
+        found = found.loc[p_value.sort_values(kind="stable").index]
+    return pd.Series(range(1, len(found) + 1), found.index, dtype="Int64")
 
 
 def _p_columns(test: str, local: PValue, overall: PValue) -> dict[str, Any]:
@@ -124,6 +140,6 @@ def _p_columns(test: str, local: PValue, overall: PValue) -> dict[str, Any]:
         "p_is_bound": local.is_bound,
         "p_global": overall.value,
         "p_global_error": overall.error,
-        "sigma_global": overall.sigma if overall.value < 1 else math.nan,
+        "sigma_global": overall.sigma,
     }
     return {name if test == "odds" else f"{test}_{name}": value for name, value in columns.items()}

@@ -1,9 +1,9 @@
 """Sensitivities and discovery potentials. They never look at the real right ascensions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,24 +17,15 @@ from nubayes.stacking.search.options import Dex, InjectionOptions, SensitivityOp
 from nubayes.stacking.search.provenance import Provenance
 from nubayes.stacking.search.results import SensitivityResult
 from nubayes.stacking.trials.calibration import MAX_PLAIN
-from nubayes.stacking.trials.p_values import to_p_value
+from nubayes.stacking.trials.p_values import NullTrials, exceed, median_thresholds, to_p_value
 from nubayes.stacking.trials.resources import Resources
 from nubayes.stacking.trials.skies import Signal, Trials
 from nubayes.stacking.trials.thresholds import RESAMPLES, Goal
 
+Nulls = dict[str, NullTrials]
 
-class Merit(NamedTuple):
-    """A figure of merit: how often background passes its threshold, and how often signal must."""
-
-    false_alarms: float
-    power: float
-
-
-MERITS = {
-    "sensitivity": Merit(0.5, 0.9),
-    "discovery_3sigma": Merit(to_p_value(3), 0.5),
-    "discovery_5sigma": Merit(to_p_value(5), 0.5),
-}
+DISCOVERIES = {"discovery_3sigma": 3.0, "discovery_5sigma": 5.0}
+MERITS = ("sensitivity", *DISCOVERIES)
 DECADES = tuple((10.0**low, 10.0 ** (low + 1)) for low in range(2, 8))
 _TRIALS_AT_5_PERCENT, _FEWEST_TRIALS = 3000, 1500  # Of background; a third of them are plain.
 _DIFFERENTIAL_GAMMA = 2.0
@@ -48,8 +39,9 @@ def sensitivity(
     """Find each statistic's 90% sensitivity, and its 3 and 5 sigma discovery potentials.
 
     Each is the flux at which ``P(statistic > t | signal) = power``, where t is measured so that
-    ``P(statistic > t | background) = alpha``. The sensitivity has alpha = 0.5 and a power of 0.9. A
-    discovery potential has the one-sided alpha of its significance, and a power of 0.5.
+    ``P(statistic > t | background) = alpha``. The sensitivity has a power of 0.9 and alpha = 0.5,
+    or less for all statistics if one exceeds its median less often. A discovery potential has the
+    one-sided alpha of its significance, and a power of 0.5.
 
     Parameters
     ----------
@@ -71,11 +63,15 @@ def sensitivity(
     precision = chosen.precision
     with steps.runner_for(analysis, chosen.seed, resources) as runner:
         trials = Trials(analysis, runner.run)
-        goals = _background_goals(trials, chosen)
+        plain, far = _background(trials, chosen)
+        medians = _sensitivity_goals(analysis.tests, plain)
+        goals = {(test, "sensitivity"): goal for test, goal in medians.items()}
+        for name, sigma in DISCOVERIES.items():
+            reached = _discovery_goals(analysis.tests, far, sigma)
+            goals |= {(test, name): goal for test, goal in reached.items()}
         found = steps.required_fluxes(trials, signal, goals, precision)
         decades = None
         if chosen.differential:
-            medians = {test: goals[test, "sensitivity"] for test in analysis.tests}
             decades = _by_decade(trials, signal, medians, precision)
             decades["simulated"] = analysis.release.simulated
     notes = []
@@ -88,11 +84,12 @@ def sensitivity(
             test: {name: found.get((test, name)) for name in MERITS} for test in analysis.tests
         },
         injected=steps.signal_energies(analysis, signal),
-        scatter_dex=signal.scatter_dex,
+        scatter_dex=chosen.inject_scatter,
+        false_alarms=float(exceed(plain["odds"].values, medians["odds"].threshold).mean()),
         precision=precision,
         trials=runner.trials_done,
         differential=decades,
-        provenance=Provenance.of(analysis, chosen.seed, notes),
+        provenance=Provenance.of(analysis, notes=notes, **asdict(chosen)),
     )
 
 
@@ -128,8 +125,7 @@ def discovery_by_scatter(
     scatters = check("scatters", scatters, list[Dex])
     with steps.runner_for(analysis, chosen.seed, resources) as runner:
         trials = Trials(analysis, runner.run)
-        measured = _background_goals(trials, chosen).items()
-        goals = {test: goal for (test, merit), goal in measured if merit == "discovery_5sigma"}
+        goals = _discovery_goals(analysis.tests, _background(trials, chosen)[1], 5.0)
         if not goals:
             raise InputError("No 5 sigma threshold can be measured here, as with time windows.")
         for scatter in scatters:
@@ -141,25 +137,38 @@ def discovery_by_scatter(
     return pd.DataFrame(rows).assign(simulated=analysis.release.simulated)
 
 
-def _background_goals(trials: Trials, options: InjectionOptions) -> dict[tuple[str, str], Goal]:
-    """Measure the thresholds, by test and figure of merit. One that too few reach is left out."""
-    if trials.can_weigh:
-        needed = max(round(_TRIALS_AT_5_PERCENT * (0.05 / options.precision) ** 2), _FEWEST_TRIALS)
-        count = options.trials or needed
-        plain, far = trials.plain(count // 3), trials.weighted(5.0, count - count // 3)
-    else:
-        plain = far = trials.plain(options.trials or MAX_PLAIN)
-    goals, rng = {}, np.random.default_rng(0)
-    for test, statistic in trials.search.tests.items():
-        for name, (false_alarms, power) in MERITS.items():
-            null = plain[test] if name == "sensitivity" else far[test]
-            threshold = null.threshold(false_alarms)
-            tail = null.tail(threshold)
-            # The median may be a value that most trials share, such as TS = 0.
-            is_reached = tail.probability < 2 * false_alarms or name == "sensitivity"
-            if is_reached and tail.effective >= _MIN_EFFECTIVE:
-                others = [again.threshold(false_alarms) for again in null.resampled(rng, RESAMPLES)]
-                goals[test, name] = Goal(statistic, threshold, power, np.array(others))
+def _background(trials: Trials, options: InjectionOptions) -> tuple[Nulls, Nulls]:
+    """Return plain trials, and those that reach farthest."""
+    if not trials.can_weigh:
+        plain = trials.plain(options.trials or MAX_PLAIN)
+        return plain, plain
+    needed = max(round(_TRIALS_AT_5_PERCENT * (0.05 / options.precision) ** 2), _FEWEST_TRIALS)
+    count = options.trials or needed
+    return trials.plain(count // 3), trials.weighted(5.0, count - count // 3)
+
+
+def _sensitivity_goals(tests: Mapping[str, str], plain: Nulls) -> dict[str, Goal]:
+    values = {test: null.values for test, null in plain.items()}
+    count, thresholds = len(values["odds"]), median_thresholds(values)
+    others = [
+        median_thresholds({test: own[picks] for test, own in values.items()})
+        for picks in np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    ]
+    return {
+        test: Goal(name, thresholds[test], 0.9, np.array([again[test] for again in others]))
+        for test, name in tests.items()
+    }
+
+
+def _discovery_goals(tests: Mapping[str, str], far: Nulls, sigma: float) -> dict[str, Goal]:
+    """Measure each test's threshold. One that too few trials reach is left out."""
+    goals, rng, false_alarms = {}, np.random.default_rng(0), to_p_value(sigma)
+    for test, null in far.items():
+        threshold = null.threshold(false_alarms)
+        tail = null.tail(threshold)
+        if tail.probability < 2 * false_alarms and tail.effective >= _MIN_EFFECTIVE:
+            others = [again.threshold(false_alarms) for again in null.resampled(rng, RESAMPLES)]
+            goals[test] = Goal(tests[test], threshold, 0.5, np.array(others))
     return goals
 
 

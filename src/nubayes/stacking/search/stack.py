@@ -4,10 +4,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from nubayes.checks import takes
 from nubayes.stacking.engine.gibbs.sampler import Estimate, Posterior, sample
+from nubayes.stacking.engine.odds import UNCONVERGED
 from nubayes.stacking.engine.prior import Range
 from nubayes.stacking.search import steps
 from nubayes.stacking.search.analysis import Analysis
@@ -16,6 +15,7 @@ from nubayes.stacking.search.options import Options, StackOptions
 from nubayes.stacking.search.provenance import Provenance
 from nubayes.stacking.search.results import BayesianLimit, RequiredFlux, StackResult, UpperLimit
 from nubayes.stacking.trials.calibration import calibrate
+from nubayes.stacking.trials.p_values import median_thresholds
 from nubayes.stacking.trials.resources import Resources
 from nubayes.stacking.trials.skies import Signal, Trials
 from nubayes.stacking.trials.thresholds import Goal
@@ -74,7 +74,7 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
             calibration = calibrate(trials, observed, chosen.trials, chosen.tails)
         upper_limits = []
         for gamma in LIMIT_GAMMAS if gammas.is_free and chosen.limits else [gammas.middle]:
-            signal = analysis.signal(gamma)
+            signal = analysis.signal(gamma, scatter_dex=None)
             fixed = replace(analysis.prior, parameters={"gamma": Range.fixed(gamma)})
             at_gamma = sampler(fixed, chains=2) if gammas.is_free else posterior
             upper_limits.append(
@@ -89,6 +89,7 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
 
     median_signal = analysis.signal(posterior.estimate("gamma").median)
     notes = [] if posterior.converged else [_NOT_CONVERGED]
+    notes += [] if observed["converged"] else [UNCONVERGED]
     return StackResult(
         log_odds=observed["log_odds"],
         fit=steps.classical_fit(analysis, sky, observed),
@@ -129,12 +130,13 @@ def _frequentist_limits(
 ) -> dict[str, RequiredFlux]:
     """Return the flux at which each statistic exceeds the observed value nine times in ten.
 
-    An observed value below the background's median counts as that median, so that a deficit cannot
-    give a limit below the sensitivity.
+    The fluxes scatter as the analysis assumes. An observed value below the sensitivity's threshold
+    counts as that, so that a deficit cannot give a limit below the sensitivity.
     """
     plain = trials.plain(_LIMIT_BACKGROUND_TRIALS)
+    floors = median_thresholds({test: null.values for test, null in plain.items()})
     goals = {
-        test: Goal(name, max(observed[name], float(np.median(plain[test].values))), 0.9)
+        test: Goal(name, max(observed[name], floors[test]), 0.9)
         for test, name in trials.search.tests.items()
     }
     return steps.required_fluxes(trials, signal, goals, _LIMIT_PRECISION)

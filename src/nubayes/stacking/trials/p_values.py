@@ -1,6 +1,7 @@
 """P-values and thresholds from background trials, plain or importance-sampled."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -63,7 +64,8 @@ class PValue:
 
     @property
     def sigma(self) -> float:
-        return to_sigma(self.value)
+        """The one-sided significance, or its lower bound. It is 0 where there is no excess."""
+        return max(0.0, to_sigma(self.value))
 
     @property
     def relative_error(self) -> float:
@@ -147,6 +149,16 @@ class NullTrials:
     def _descending(self) -> tuple[Floats, Floats]:
         order = np.argsort(-self.values, kind="stable")
         return self.values[order], self.weights[order]
+
+
+def median_thresholds(nulls: Mapping[str, Floats]) -> dict[str, float]:
+    """Return each statistic's median, or a higher value, so that background exceeds all as often.
+
+    A fit's TS is 0 in over half of the trials, so fewer than half exceed its median. The other
+    statistics are held to that rate. All values are from the same plain trials.
+    """
+    above = min(int(exceed(values, np.median(values)).sum()) for values in nulls.values())
+    return {test: float(np.sort(values)[-above - 1]) for test, values in nulls.items()}
 
 
 def _plain_p_value(above: int, count: int) -> PValue:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from nubayes.stacking.engine.prior import PopulationPrior
+from nubayes.stacking.engine.prior import LN10, PopulationPrior, centres
 from nubayes.stacking.model.field import Field, Sky
 from nubayes.stacking.model.injection import Injector
 from nubayes.stacking.model.sources.spectrum import Spectrum
@@ -24,11 +24,14 @@ STEPS_PER_E_FOLD = 4
 
 @dataclass(frozen=True)
 class Signal:
-    """What is injected: a spectrum, and the true scatter of the fluxes about the weights."""
+    """What is injected: a spectrum, and the true scatter of the fluxes about the weights.
+
+    A scatter of None is the analysis's own: each source's, and drawn from its prior if it is free.
+    """
 
     gamma: float
     spectrum: Spectrum
-    scatter_dex: float = 0.0
+    scatter_dex: float | None = 0.0
 
 
 class Skies:
@@ -73,7 +76,11 @@ class Skies:
         """
         strength *= math.exp(rng.uniform(-spread, spread))
         injector, weight = self.injector(signal), self.prior.weight
-        flux = weight * 10 ** (signal.scatter_dex * rng.normal(size=len(weight)))
+        if signal.scatter_dex is None:
+            widths = self.prior.widths(rng.uniform(*self.prior.scatter_dex))
+        else:
+            widths = np.full(len(weight), LN10 * signal.scatter_dex)
+        flux = np.exp(rng.normal(centres(weight, widths), widths))
         total_flux = strength / self.events_per_flux(signal)
         expected = total_flux * (flux * injector.acceptance).sum() / flux.sum()
         rows, season, _ = injector.draw(flux, rng.poisson(expected), rng)

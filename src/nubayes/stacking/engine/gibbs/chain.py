@@ -16,7 +16,7 @@ from nubayes.stacking.engine.belief_propagation import propagate, start_messages
 from nubayes.stacking.engine.gibbs import moves
 from nubayes.stacking.engine.gibbs.state import Counts, Hyperparameters
 from nubayes.stacking.engine.prior import PopulationPrior, Range
-from nubayes.stacking.engine.quadrature import MAX_LOG_COUNT, ZERO_WIDTH
+from nubayes.stacking.engine.quadrature import ZERO_WIDTH
 from nubayes.stacking.engine.table import Dataset
 
 _RESCALINGS = 4  # N mixes slowest, and this move is cheap where pairs outnumber the classes.
@@ -45,7 +45,7 @@ class Chain:
     ) -> None:
         self.dataset, self.prior, self.rng = dataset, prior, rng
         bounded = {**prior.parameters, "scatter_dex": prior.scatter_dex, "slope": prior.slope}
-        self._ranges = {"log_total": Range(-math.inf, MAX_LOG_COUNT), **bounded}
+        self._ranges = {"log_total": Range(-math.inf, math.inf), **bounded}
         self._free = [name for name, span in self._ranges.items() if span.is_free]
         self.hyper = self._dispersed_start(bounded, total, parameters)
         self.counts, self._two_peaked = self._first_counts()
@@ -72,7 +72,9 @@ class Chain:
             span = ranges[name]
             values[name] = min(max(rng.normal(value, 0.05 * span.width), span.low), span.high)
         unscaled = Hyperparameters.at(values, self.dataset, self.prior)
-        return unscaled.shifted(math.log(min(total, unscaled.bound / 2)) + rng.uniform(-0.6, 0.6))
+        if not self.prior.flat_posterior:
+            total = min(total, unscaled.scale / 2)
+        return unscaled.shifted(math.log(total) + rng.uniform(-0.6, 0.6))
 
     def _first_counts(self) -> tuple[Counts, np.ndarray]:
         """Start bright sources at their means by belief propagation, and faint ones at random.
@@ -114,6 +116,9 @@ class Chain:
         owned, information, background = moves.draw_origins(
             table, counts.values, counts.signal, counts.factor, self.membership, rng
         )
+        if self.prior.flat_posterior:  # The prior's factor sum_j n_j acts as one more event.
+            cumulative = np.cumsum(counts.values)
+            owned[np.searchsorted(cumulative, rng.random() * cumulative[-1])] += 1
         logs = counts.logs.copy()
         moves.draw_counts(table, owned, background, centre, width, logs, rng)
         self.counts = Counts.of(table, logs)
@@ -143,8 +148,10 @@ class Chain:
         hyperprior.
         """
         log_ratio += counts.log_likelihood - self.counts.log_likelihood
-        log_ratio += self.prior.log_prior(hyper.log_total, hyper.bound)
-        log_ratio -= self.prior.log_prior(self.hyper.log_total, self.hyper.bound)
+        log_ratio += self.prior.log_prior(hyper.log_total, counts.values, hyper.scale)
+        log_ratio -= self.prior.log_prior(
+            self.hyper.log_total, self.counts.values, self.hyper.scale
+        )
         if log_ratio > -self.rng.standard_exponential():
             self.hyper, self.counts = hyper, counts
         return math.exp(min(log_ratio, 0))
@@ -159,8 +166,10 @@ class Chain:
             precision = hyper.width**-2
             total = float(precision.sum())
             pull = float((precision * (self.counts.logs - hyper.centre)).sum())
-            step = self.rng.normal((pull + self.prior.prior_power) / total, total**-0.5)
-            if hyper.log_total + step <= math.log(hyper.bound):
+            is_flat = self.prior.flat_posterior  # That prior does not depend on N.
+            pull += 0.0 if is_flat else self.prior.prior_power
+            step = self.rng.normal(pull / total, total**-0.5)
+            if is_flat or hyper.log_total + step <= math.log(hyper.scale):
                 self.hyper = hyper.shifted(step)
 
     def _rescale(self) -> None:

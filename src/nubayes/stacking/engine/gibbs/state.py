@@ -25,7 +25,7 @@ class Hyperparameters:
     events_per_flux: float
     centre: Floats  # of ln n_j
     width: Floats  # of ln n_j
-    bound: float  # on N
+    scale: float  # of the prior on N
 
     @classmethod
     def at(
@@ -44,8 +44,8 @@ class Hyperparameters:
         shares, events_per_flux = prior.shares(acceptance, values["slope"])
         width = prior.widths(values["scatter_dex"])
         centre = centres(shares, width) + values["log_total"]
-        bound = prior.bound(events_per_flux, **parameters)
-        return cls(values, table, acceptance, events_per_flux, centre, width, bound)
+        scale = prior.scale(events_per_flux, **parameters)
+        return cls(values, table, acceptance, events_per_flux, centre, width, scale)
 
     @property
     def log_total(self) -> float:
