@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nubayes.errors import InputError
 from nubayes.io import tables
-from nubayes.io.expressions import UNKNOWN, Expression
+from nubayes.io.expressions import Expression
 
 TABLE = {
     "z": ["0.01", "0.2", "", "-999"],
@@ -20,6 +20,8 @@ TABLE = {
     "Flux [Jy]": [1, 10, 100, 1000],
     "2MASS J": [4, 3, 2, 1],
     "seen": ["TRUE", "False", "", "yes"],
+    "gaia": [2**62 + row for row in range(4)],
+    "bright": [False, False, True, True],
     "date": ["2011-06-01", "22 Sep 2017", "59000", ""],
 }
 
@@ -47,6 +49,9 @@ def expression(text, columns=TABLE):
         ("other == 'a & b'", [3]),
         ("class == other", [0, 2]),
         ("`2MASS J` > 2 and col('Flux [Jy]') > 1", [1]),
+        (f"gaia == {2**62 + 1}", [1]),
+        (f"gaia not in ({2**62}, {2**62 + 3})", [1, 2]),
+        ("bright == 1", [2, 3]),
         ("seen", [0, 3]),
         ("seen == false", [1]),
         ("date > '2015-01-01'", [1, 2]),
@@ -77,9 +82,9 @@ def test_arithmetic(text, values):
 
 
 def test_a_difference_in_letter_case_alone_is_remarked():
-    condition = expression("class in ('bll', 'fsrq')")
-    condition.truths()
-    assert "in 1 rows" in condition.remarks[0]
+    table = tables.read_table(TABLE)
+    Expression("class in ('bll', 'fsrq')", table).truths()
+    assert "in 1 rows" in table.meta["notes"][0]
 
 
 COMPARISON = st.builds(
@@ -107,7 +112,7 @@ def test_conditions_and_missing_values_agree_with_sql(text):
         database.executemany("INSERT INTO t VALUES (?, ?)", rows)
         answers = database.execute(f"SELECT {text} FROM t").fetchall()
     truths = expression(text, dict(zip("ab", zip(*rows, strict=True), strict=True))).truths()
-    assert truths.tolist() == [UNKNOWN if answer is None else answer for (answer,) in answers]
+    np.testing.assert_array_equal(truths, np.array(answers, dtype=float)[:, 0])
 
 
 @pytest.mark.parametrize(

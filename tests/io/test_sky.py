@@ -104,15 +104,22 @@ def test_keywords_state_the_equinox(tmp_path, form, meta):
     assert_at(Table(OLD, meta=meta))
 
 
-@pytest.mark.parametrize("place", ["primary header", "comment"])
+@pytest.mark.parametrize("place", ["primary header", "comment", "column keywords"])
 def test_other_places_in_a_fits_file(tmp_path, place):
     parts = fits.HDUList([fits.PrimaryHDU(), fits.table_to_hdu(Table(OLD))])
     if place == "comment":
         parts[1].header.comments["TTYPE1"] = "Right ascension (B1950)"
+    elif place == "column keywords":
+        parts[1].header.update(RADE1="FK4", EQUI1=1950.0)
     else:
         parts[0].header["EQUINOX"] = 1950.0
     parts.writeto(tmp_path / "list.fits")
     assert_at(tmp_path / "list.fits")
+
+
+@pytest.mark.parametrize("equinox", ["B1950", 1950.0])
+def test_a_column_states_the_equinox(equinox):
+    assert_at(OLD | {"Equinox": [equinox]})
 
 
 @pytest.mark.parametrize("reference", ['ref="c"', ""])
@@ -157,6 +164,12 @@ def test_a_cds_table(saved, equinox, third, row):
         ("id;where\n1;12h29m06.70s+02d03m08.6s", {"ra": "where"}),
         ("RA_h,RA_m,RA_s,Dec_d,Dec_m,Dec_s\n12,29,6.7,2,3,8.6", {}),
         ("RAh,RAm,DEd,DEm,Rad\n12,29.1117,2,3.143,1", {}),
+        ("ra_hr,dec\n12.485195,2.05239", {}),
+        (
+            "\\begin{tabular}{ll}\nRA & Dec \\\\\n"
+            "$12^{\\rm h}29^{\\rm m}06.7^{\\rm s}$ & $+02^\\circ03'09''$\n\\end{tabular}",
+            {},
+        ),
         ("alpha,delta,RAJ2000,DEJ2000\n0.7,8,187.27792,2.05239", {}),
     ],
 )
@@ -167,6 +180,7 @@ def test_layouts(saved, text, options):
 def test_sky_coordinates(tmp_path):
     galactic = SkyCoord(*GALACTIC, unit="deg", frame="galactic")
     assert_at(galactic)
+    assert_at(galactic.frame)
     table = Table({"place": SkyCoord(**OLD, unit="deg", frame="fk4")})
     assert_at(table)
     for name in ("list.ecsv", "list.fits"):
@@ -187,6 +201,8 @@ def test_sexagesimal_layouts_agree_with_astropy(ra, dec):
     [
         ({"RA (B1950)": [100], "Dec (J2000)": [9]}, {}, "only one of"),
         ({"ELON": [100], "ELAT": [9]}, {"ra": "ELON", "dec": "ELAT"}, "neither equatorial"),
+        ({"ra": [50, 50], "dec": [9, 9], "equinox": [1950, 2000]}, {}, "differs between rows"),
+        ({"ra": [5], "dec": [5]}, {"angle_unit": "hours"}, "must be such as deg"),
         ({"coord": ["12 29 06"]}, {}, "not a pair of angles"),
         ({"RAh": [2], "RAm": [42], "DEd": [0], "DEm": [1]}, {}, "has no sign"),
         ({"RAh": [2], "RAm": [4], "RAs": [407], "DEd": [5]}, {}, "'407' is above 60"),

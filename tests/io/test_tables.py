@@ -305,6 +305,17 @@ def test_text_below_the_table_is_noted(saved):
     assert note.endswith("skipped, from line 6.")
 
 
+@pytest.mark.parametrize("count", [499, 500, 999, 1000, 1001])
+@pytest.mark.parametrize("footer", ["", "Total,1\n", "\nFrom the paper\nWith thanks\n"])
+def test_a_long_table_keeps_every_row_and_its_line(saved, count, footer):
+    rows = "".join(f"a name of over sixteen letters,{row}\n" for row in range(count))
+    table = tables.read_table(saved("name,x\n" + rows + footer))
+    assert tables.read_numbers(table, "x").tolist() == list(range(count))
+    last = tables.select_rows(table, np.arange(count) == count - 1)
+    assert tables.read_text(last, "name").tolist() == ["a name of over sixteen letters"]
+    assert tables.locate(last, 0).endswith(f"line {count + 1}")
+
+
 @pytest.mark.parametrize("columns", [{"t": [48400, 58000]}, {"t (MJD)": [48400]}])
 def test_an_early_mjd_is_read_if_the_column_shows_what_it_is(columns):
     assert tables.read_mjd(tables.read_table(columns), *columns)[0] == 48400
@@ -364,13 +375,14 @@ def test_ambiguous_dates_are_refused(date):
         ('5:09:36"', False, 5.16),
         ("−0° 00′ 36″", False, -0.01),
         ("5:08:60.0", False, 5.15),
+        ("05ʰ09ᵐ36ˢ", False, 77.4),
     ],
 )
 def test_sexagesimal_angles(text, hours, degrees):
     assert cells.parse_sexagesimal(text, hours) == pytest.approx(degrees, rel=1e-12)
 
 
-@pytest.mark.parametrize("text", ["24:00:00", "5:60:00", "5:09:61"])
+@pytest.mark.parametrize("text", ["24:00:00", "5:60:00", "5:09:61", "5:09.5:10"])
 def test_impossible_angles_are_refused(text):
     with pytest.raises(ValueError, match="not a valid angle"):
         cells.parse_sexagesimal(text, hours=True)

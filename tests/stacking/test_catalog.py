@@ -62,6 +62,10 @@ def test_the_edges_of_the_sky():
     assert (list(catalog.ra), list(catalog.dec)) == ([0, 350, 0], [90, -90, 0])
 
 
+def test_a_right_ascension_of_minus_99_is_no_placeholder():
+    assert read_catalog(sources(ra=[-99, 10, 20])).ra[0] == 261
+
+
 def test_a_small_list_in_degrees_needs_the_option():
     small = {"ra": [1.0, 3.0], "dec": [0.5, -1.0]}
     with pytest.raises(InputError, match=r"radians.*--angle-unit"):
@@ -98,6 +102,7 @@ def test_a_small_list_in_degrees_needs_the_option():
         ({}, {"duration": "1 d", "stop": "t"}, "not both"),
         ({}, {"duration": "1 d", "steady": True}, "no use"),
         ({"v": [900, 2000, 9000]}, {"redshift": "v"}, "row 2.*Divide a velocity"),
+        ({"cz [km/s]": [300, 600, 900]}, {"redshift": "cz"}, "row 1.*Divide a velocity"),
         ({"z": [1, 2, 3]}, {"where": "z > 5"}, "No source.*0 of 3 rows"),
         ({"start": [55000] * 3, "stop": [55001, 55000, 55001]}, {}, "row 2.*not later"),
         ({"start": [55000, np.nan, 55000], "stop": [55001] * 3}, {}, "row 2.*no time"),
@@ -162,10 +167,11 @@ def test_beside_a_distance_or_redshift_the_weight_is_a_luminosity():
 
 
 @pytest.mark.parametrize("unit", ["mJy", "erg/s/cm2", "mW/m2"])
-def test_a_flux_by_its_unit_is_not_dimmed_twice(unit):
+@pytest.mark.parametrize("weight", ["S", "1e3 * S"])
+def test_a_flux_by_its_unit_is_not_dimmed_twice(unit, weight):
     table = sources(z=[0.1, 0.2, 0.3], **{f"S [{unit}]": [1, 2, 3]})
     with pytest.raises(InputError, match=r"is a flux at Earth.*--flux"):
-        read_catalog(table, weight="S", redshift="z")
+        read_catalog(table, weight=weight, redshift="z")
 
 
 @pytest.mark.parametrize(
@@ -208,6 +214,9 @@ def test_a_linear_column_is_not_taken_for_a_logarithm(name):
         {"Flux": [30, 2, 1], "l_Flux": ["<", "", ":"]},
         {"Flux [Jy]": [30, 2, 1], "flux_limit": [">=", "", ""]},
         {"Flux": ["< 30", "2", "1"]},
+        {"Flux": [30, 2, 1], "flux_flag": ["UL", "1", ""]},
+        {"Flux": [30, 2, 1], "flux_ul": [1, 0, 0]},
+        {"Flux": [30, 2, 1], "is_ul": [True, False, False], "flux_limit": [0.5, 1, 0.5]},
     ],
 )
 def test_a_limit_counts_as_missing(columns):
@@ -229,8 +238,10 @@ def test_rows_that_are_not_chosen_need_not_be_valid():
     assert catalog.notes[0].startswith("2 of 3 rows meet the condition")
 
 
-def test_rows_that_a_condition_cannot_judge_are_named():
-    catalog = read_catalog(sources(z=[0.1, -np.inf, 2]), where="z < 1")
+@pytest.mark.parametrize("placeholder", [-np.inf, -99, -99.9, -999.99, -9999])
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_rows_that_a_condition_cannot_judge_are_named(placeholder, kind):
+    catalog = read_catalog(sources(z=kind([0.1, placeholder, 2])), where="z < 1")
     assert list(catalog.name) == ["a"]
     assert "value that the condition needs: 1 source (b)" in catalog.notes[1]
 

@@ -17,7 +17,7 @@ from nubayes.errors import InputError
 from nubayes.flavor.models import Model
 from nubayes.flavor.options import EventColumns
 from nubayes.flavor.physics.channels import DOUBLE_CASCADE, SHOWER, TOPOLOGIES, TRACK
-from nubayes.io import cells, measures, sky, tables
+from nubayes.io import measures, sky, tables
 from nubayes.io.frames import ICRS
 from nubayes.io.tables import find_column
 
@@ -204,54 +204,44 @@ def _read_energy(table: Table, columns: EventColumns, problem: Texts) -> tuple[F
     column = find_column(table, _ENERGY, columns.energy)
     if column is None:
         raise tables.missing_column(table, "'energy'", "Name the deposited energy with --energy.")
-    if measures.scale_of(table, column) != "linear":
-        raise InputError(
-            f"{table.meta['label']}, column '{column}' is logarithmic. Give 10 to its power."
-        )
-    stated = tables.stated_unit(table, column)
-    assumed = cells.parse_unit(columns.energy_unit or _HESE_UNITS.get(column.casefold(), ""))
-    if columns.energy_unit:
-        if assumed is None or not assumed.is_equivalent("TeV"):
-            raise InputError(f"--energy-unit must be such as GeV, not '{columns.energy_unit}'.")
-        if stated not in (None, assumed):
-            raise tables.unit_clash(table, column, f"--energy-unit says {assumed}")
+    measures.require_linear(table, column)
+    unit = columns.energy_unit or _unit_in_hese(table, column)
+    assumed = tables.option_unit(table, column, "--energy-unit", unit, "GeV") if unit else None
     scale = tables.unit_scale(table, column, "TeV", assumed)
     energy = _read_cells(table, column, problem) * scale
     energy[~np.isfinite(energy) | (energy <= 0)] = np.nan
     problem[np.isnan(energy) & (problem == "")] = "no energy"
-    if stated is None and assumed is None:
-        _refuse_gev(table, column, energy[~np.isnan(energy)])
+    seen = energy[~np.isnan(energy)]
+    is_high = len(seen) and seen.min() > 1e3 and np.median(seen) > 2e4
+    if is_high and not (assumed or tables.stated_unit(table, column)):
+        raise tables.column_error(
+            table,
+            column,
+            "has an ambiguous unit. Read as TeV, most deposits exceed 20 PeV. Write the heading "
+            f"as '{column} [GeV]' or '{column} [TeV]', or give --energy-unit",
+        )
     return energy, scale
+
+
+def _unit_in_hese(table: Table, column: str) -> str | None:
+    return None if tables.stated_unit(table, column) else _HESE_UNITS.get(column.casefold())
 
 
 def _name_printed_columns(table: Table) -> None:
     """Name the columns of a list like ``1 47.6 -5.4 +6.5 55351.3 -1.8 35.2 16.3 Shower``."""
     if table.colnames == [f"col{number + 1}" for number in range(len(_PRINTED_LAYOUT))]:
-        low, high, mjd = (tables.read_numbers(table, f"col{n}", strict=False) for n in (3, 4, 5))
+        low, high, mjd = (tables.convert(table, f"col{n}", problems={}) for n in (3, 4, 5))
         if ((low <= 0) & (high >= 0) & (mjd > _EARLIEST_MJD)).all():
             table.rename_columns(table.colnames, _PRINTED_LAYOUT)
 
 
 def _read_cells(table: Table, column: str, problem: Texts) -> Floats:
     """Return a column's numbers, and note in `problem` the cells that hold something else."""
-    numbers = tables.read_numbers(table, column, strict=False)
-    if len(rows := np.flatnonzero(np.isnan(numbers) & (problem == ""))):
-        for row, text in zip(rows, tables.read_text(table, column)[rows].tolist(), strict=True):
-            try:
-                cells.parse_number(text, table.meta.get("decimal_marks", ""))
-            except ValueError as error:
-                problem[row] = f"{column} {text[:40]!r} {error}"
+    found: dict[int, str] = {}
+    numbers = tables.convert(table, column, problems=found)
+    for row, reason in found.items():
+        problem[row] = problem[row] or reason
     return numbers
-
-
-def _refuse_gev(table: Table, column: str, energy: Floats) -> None:
-    """Refuse a column that, read as TeV, is all above 1 PeV and mostly above 20 PeV."""
-    if len(energy) and energy.min() > 1e3 and np.median(energy) > 2e4:
-        raise InputError(
-            f"{table.meta['label']}: the unit of the column '{column}' is ambiguous. Read as TeV, "
-            f"most deposits exceed 20 PeV. Write the heading as '{column} [GeV]' or "
-            f"'{column} [TeV]', or give --energy-unit."
-        )
 
 
 def _read_topology(table: Table, chosen: str | None, problem: Texts) -> NDArray[np.int_]:
@@ -311,10 +301,8 @@ def _read_error(
     sigma[sigma <= 0] = np.nan
     given = sigma[~np.isnan(sigma + energy)]
     if single and len(given) >= 3 and given.max() < 1 and np.nanmax(sigma / energy) < LEAST_ERROR:
-        raise InputError(
-            f"{table.meta['label']}: the unit of the column '{single}' is ambiguous. Every error "
-            "is below 1, as fractions would be. If so, name the column 'relative_error'."
-        )
+        hint = "Every error is below 1, as fractions would be. If so, name it 'relative_error'"
+        raise tables.column_error(table, single, f"has an ambiguous unit. {hint}")
     return sigma
 
 
@@ -349,17 +337,11 @@ def _read_polar_angle(
 
     Without a unit, it is refused if it has `telling_values` different values that all fit radians.
     """
-    sky.check_angle_unit(table, (column,), unit)
-    unit = unit or _HESE_UNITS.get(column.casefold())
-    angle, has_unit = tables.read_angles(table, column, unit=unit)
+    angle, has_unit = tables.read_angles(table, column, unit=unit or _unit_in_hese(table, column))
     most = least + 180
-    outside = (angle < least - sky.ROUNDING) | (angle > most + sky.ROUNDING)
-    problem = f"lies outside {least} to {most} degrees. Check the value and its unit"
-    tables.refuse_rows(table, column, outside, problem)
+    sky.refuse_outside(table, column, angle, least, most)
     seen = np.unique(np.abs(angle[~np.isnan(angle)]))
     if not has_unit and len(seen) >= telling_values and 0 < seen.max() <= np.radians(most + 1):
-        raise InputError(
-            f"{table.meta['label']}: the unit of the column '{column}' is ambiguous. Every value "
-            f"would fit radians. Write the heading as '{column} [rad]', or give --angle-unit."
-        )
+        hint = f"Every value would fit radians. Write '{column} [rad]', or give --angle-unit"
+        raise tables.column_error(table, column, f"has an ambiguous unit. {hint}")
     return np.clip(angle - least, 0, 180)

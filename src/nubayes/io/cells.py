@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache, partial
+from functools import lru_cache
 from unicodedata import normalize
 
 import dateutil.parser
@@ -18,8 +18,12 @@ MISSING = frozenset(
     ["", "-", "--", "---", "–", "...", "?", "~", "na", "n/a", "#n/a", "nan", "none", "null"]
 )
 
-#: Numbers that catalogues write for "no value".
-PLACEHOLDERS = (-999.0, -9999.0, math.inf, -math.inf)
+#: Spellings of true and false, in lower case.
+TRUTHS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], 1.0),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], 0.0),
+    **dict.fromkeys(MISSING, math.nan),
+}
 
 #: Units that are recognised in any letter case, also as the end of a column's name.
 COMMON_UNITS = {
@@ -49,7 +53,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)?")  # 0,5 or 1.25e3
 _SEXAGESIMAL = re.compile(  # 05:09:25.9, 5h09m25.9s, +5° 41' 35" or 5 41.6
     r"(?P<sign>[-+]?)\s*(?P<whole>\d+)\s*(?P<mark>[:hd°\s])\s*(?P<minutes>\d+([.,]\d*)?)\s*"
-    r"([:m'′\s]\s*((?P<seconds>\d+([.,]\d*)?)\s*(s|\"|''|″)?)?)?"
+    r"([:m'′\s]\s*((?P<seconds>\d+([.,]\d*)?)\s*(s|\"|''|′′)?)?)?"
 )
 _TYPOGRAPHY = str.maketrans("−–\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "--  ")
 _MJD_ZERO = datetime(1858, 11, 17, tzinfo=UTC)
@@ -80,11 +84,7 @@ def parse_unit(text: str) -> units.UnitBase | None:
 
 def plain_text(text: str) -> str:
     """Return text stripped, with one way to write an accent and ordinary spaces."""
-    return (
-        text.strip()
-        if text.isascii()
-        else re.sub(r"[^\S\n\t]", " ", normalize("NFC", text)).strip()
-    )
+    return (text if text.isascii() else re.sub(r"[^\S\n\t]", " ", normalize("NFC", text))).strip()
 
 
 def decimal_marks(cells: Iterable[str]) -> str:
@@ -94,7 +94,7 @@ def decimal_marks(cells: Iterable[str]) -> str:
     return "".join(sorted({match[1] for match in matches if match}))
 
 
-def parse_number(text: str, marks: str) -> float:
+def parse_number(text: str, marks: str = "") -> float:
     """Return a cell's number, or NaN if it is missing.
 
     The file's `decimal_marks` settle whether ``1,234`` is near one or near a thousand.
@@ -125,55 +125,47 @@ def parse_sexagesimal(text: str, hours: bool) -> float | None:
 
     `hours` says whether the first field is hours or degrees, if no letter in the text does.
     """
-    match = _SEXAGESIMAL.fullmatch(text.translate(_TYPOGRAPHY).strip())
+    match = _SEXAGESIMAL.fullmatch(normalize("NFKC", text).translate(_TYPOGRAPHY).strip())
     if match is None:
         return None
-    from astropy.coordinates import Angle  # Slow to import, and most tables are decimal.
-
     hours = match["mark"] == "h" or (hours and match["mark"] not in "d°")
-    # Without its letters, since astropy would take all of 5:41:35" for seconds of arc.
-    fields = ":".join(filter(None, match.group("whole", "minutes", "seconds"))).replace(",", ".")
-    try:
-        with warnings.catch_warnings(action="error"):  # 24 hours and 60 minutes only warn.
-            warnings.filterwarnings("ignore", ".*'second'")  # Rounding gives 60 seconds.
-            angle = Angle(match["sign"] + fields, units.hourangle if hours else units.deg)
-    except (ValueError, Warning):
-        raise ValueError(
-            "is not a valid angle: hours run to 23, and minutes and seconds to 59"
-        ) from None
-    return float(angle.value) * (DEGREES_PER_HOUR if hours else 1)
+    fields = match.group("whole", "minutes", "seconds")
+    whole, minutes, seconds = [float((field or "0").replace(",", ".")) for field in fields]
+    # Rounding may give 60 seconds.
+    if (hours and whole >= 24) or minutes >= 60 or seconds > 60 or (seconds and minutes % 1):
+        raise ValueError("is not a valid angle: hours run to 23, and minutes and seconds to 59")
+    degrees = (whole + minutes / 60 + seconds / 3600) * (DEGREES_PER_HOUR if hours else 1)
+    return -degrees if match["sign"] == "-" else degrees
+
+
+def parse_truth(text: str) -> float:
+    """Return 1 for a word such as ``yes``, 0 for one such as ``False``, or NaN if it is missing."""
+    if text.casefold() not in TRUTHS:
+        raise ValueError("is neither true nor false. Compare it with something")
+    return TRUTHS[text.casefold()]
 
 
 def parse_date(text: str) -> float:
     """Return a calendar date, in UTC unless it states a zone, as MJD."""
     text = text.strip()
     try:
-        readings = {datetime.fromisoformat(text)}
+        date = other = datetime.fromisoformat(text)
     except ValueError:
-        readings = _read_loose_date(text)
-    if len(readings) > 1 or not re.search(r"\d{4}", text):
+        # One reading puts the month first and the other the day, and they fill in gaps differently.
+        date = _read_loose_date(text, datetime(2000, 1, 1), day_first=False)
+        other = _read_loose_date(text, datetime(2004, 3, 2), day_first=not text[:4].isdigit())
+    if date != other or not re.search(r"\d{4}", text):
         raise ValueError("is an ambiguous date. Write it as YYYY-MM-DD, or as MJD")
-    date = readings.pop()
     return (date.replace(tzinfo=date.tzinfo or UTC) - _MJD_ZERO) / timedelta(days=1)
 
 
-def _read_loose_date(text: str) -> set[datetime]:
-    """Return two readings of a date, which differ if it is ambiguous or incomplete.
-
-    One puts the month first and the other the day, and they fill in missing fields differently.
-    """
-    year_first = re.match(r"\d{4}", text) is not None
-
+def _read_loose_date(text: str, default: datetime, day_first: bool) -> datetime:
     def zone(name: str | None, offset: int | None) -> int | None:
         if name and offset is None:  # A name such as EST means several zones.
             raise ValueError(name)
         return offset
 
     try:
-        read = partial(dateutil.parser.parse, text, tzinfos=zone)
-        return {
-            read(default=datetime(2000, 1, 1), dayfirst=False),
-            read(default=datetime(2004, 3, 2), dayfirst=not year_first),
-        }
+        return dateutil.parser.parse(text, default=default, dayfirst=day_first, tzinfos=zone)
     except (ValueError, OverflowError):
         raise ValueError("is not a date. Write it as YYYY-MM-DD in UTC, or as MJD") from None

@@ -1,14 +1,17 @@
 """Finds the table in delimited text or a spreadsheet, as people save and type them."""
 
 import csv
+import io
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, dropwhile, islice
+from functools import partial
+from itertools import dropwhile, islice
 from typing import Any
 
 import numpy as np
 from astropy.table import Column, Table
+from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from nubayes.errors import InputError
@@ -16,46 +19,43 @@ from nubayes.io.cells import BRACKETS, MISSING, decimal_marks, parse_unit
 from nubayes.io.frames import EQUINOX
 
 Row = tuple[int, list[str]]  # The line's number and its cells.
-Splitter = Callable[[list[str]], Iterator[Row]]
 
 #: The key in a table's metadata for the lines' numbers, the notes and the decimal marks.
 TEXT_META = "nubayes.text"
 
 _SAMPLE_ROWS = 500  # The first rows, from which the delimiter and the header are told.
 # A number, with any decimal mark, or a sexagesimal angle.
-_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:\s°'\"′hdms]*([eEdD][-+]?\d+)?")
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,:\s°'\"′″hdmsʰᵐˢ]*([eEdD][-+]?\d+)?")
 # A line that only draws, such as |---|---|, or a Markdown fence.
 _RULE = re.compile(r"[-=+:|\s]*(--|==)[-=+:|\s]*|```\w*")
-_SPREADSHEET_ERRORS = ("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!")
+_COMMENT = re.compile(r"\s*#(?!N/A$|[A-Z/0]+[!?]$)")  # Not a spreadsheet's error, such as #REF!.
 # Text in quotes, or a word together with a unit in brackets, as in "dec [deg]".
 _WORD = re.compile(rf'"([^"]*)"|((?:{BRACKETS.pattern}|\S)+(?:\s+(?:{BRACKETS.pattern}))?)')
-# How archives and databases close a table.
-_FOOTER = re.compile(r"Number of (rows|columns)\b|BatchEnd|\(\d+ rows?\)|\d+ rows? in set")
+# How spreadsheets, archives and databases close a table.
+_FOOTER = re.compile(
+    r"\s*((?i:totals?|sum)[ :]*\t|Number\sof\s(rows|columns)\b|BatchEnd|\(?\d+\srows?(\)|\sin\s))"
+)
 _VIZIER_COLUMN = re.compile(r"#Column\s+(\S+)\s+\S+\s+(.*)")  # Its name, format and description.
 
 
-def _split_on(delimiter: str) -> Splitter:
-    def split(lines: list[str]) -> Iterator[Row]:
-        # A stray quote in a comment must not swallow the lines after it.
-        ended = ((line.replace('"', "") if line[:1] == "#" else line) + "\n" for line in lines)
-        reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True)
-        number = 1
-        for cells in reader:
-            if reader.line_num > number:  # A quoted cell spans lines: a note, or whole rows?
-                spanned = "".join(cell for cell in cells if "\n" in cell)
-                if spanned.count(delimiter) >= max(len(cells) - 1, 1):
-                    raise csv.Error(f"a quote in line {number} swallows the rows after it")
-            yield number, cells
-            number = reader.line_num + 1
-
-    return split
+def _split_on(delimiter: str, lines: list[str]) -> Iterator[Row]:
+    # A stray quote in a comment must not swallow the lines after it.
+    quoted = (line.replace('"', "") if line[0] == "#" else line for line in lines)
+    reader, number = csv.reader(quoted, delimiter=delimiter, skipinitialspace=True), 1
+    for cells in reader:
+        if reader.line_num > number:  # A quoted cell spans lines: a note, or whole rows?
+            spanned = "".join(cell for cell in cells if "\n" in cell)
+            if spanned.count(delimiter) >= max(len(cells) - 1, 1):
+                raise csv.Error(f"a quote in line {number} swallows the rows after it")
+        yield number, cells
+        number = reader.line_num + 1
 
 
 def _split_on_spaces(lines: list[str]) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if not ('"' in line or "[" in line or "(" in line):
             cells = line.split()
-        elif not BRACKETS.sub("", line).strip("# \t"):  # A row of units, each in its brackets.
+        elif not BRACKETS.sub("", line).strip("# \t\n"):  # A row of units, each in its brackets.
             cells = BRACKETS.findall(line)
         else:
             cells = [quoted or word for quoted, word in _WORD.findall(line)]
@@ -69,12 +69,16 @@ def _split_on_gaps(lines: list[str]) -> Iterator[Row]:
         yield number, re.split(r"\s{2,}|\t", re.sub(r"^#\s+", "#", line.strip()))
 
 
-_SPLITTERS = (*map(_split_on, "\t;|,"), _split_on_spaces, _split_on_gaps)
+_SPLITTERS: list[Callable[[list[str]], Iterator[Row]]] = [
+    *(partial(_split_on, mark) for mark in "\t;|,"),
+    _split_on_spaces,
+    _split_on_gaps,
+]
 
 
 def parse_text(text: str, label: str) -> Table:
     """Return the table in delimited text, with every cell as text."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = io.StringIO(text, newline=None).readlines()
     try:
         split = max(_SPLITTERS, key=lambda split: _fit(_sample(_filled(split(lines)))))
         is_aligned = split in (_split_on_spaces, _split_on_gaps)
@@ -90,55 +94,49 @@ def parse_rows(rows: Iterable[Row], label: str, aligned: list[str] | None = None
     if only spaces part their cells.
     """
     rows = _filled(rows)
-    sample = _sample(rows)
-    if not sample:
+    if not (sample := _sample(rows)):
         raise InputError(f"{label} is empty.")
-    header = _find_header(sample)
-    names = [f"col{index + 1}" for index in range(_usual_width(sample))]
-    units: list[str] = []
-    if header is None:
+    under: dict[int, str] = {}
+    if (header := _find_header(sample)) is None:
+        names = [f"col{index + 1}" for index in range(_usual_width(sample))]
         body = list(dropwhile(lambda row: not _is_data(row[1]), sample)) or sample
     else:
-        names = [cell.strip() for cell in sample[header][1]]
-        names[0] = names[0].lstrip("# ")
-        body = sample[header + 1 :]
+        first, *others = map(str.strip, sample[header][1])
+        names, body = [first.lstrip("# "), *others], sample[header + 1 :]
         if body and _is_units(body[0][1]):
-            (number, units), body = body[0], body[1:]
-            if aligned and len(units) < len(names):
-                units = _place_under(
-                    names, aligned[sample[header][0] - 1], units, aligned[number - 1]
-                )
+            under = _place_units(body.pop(0), sample[header], aligned)
     comments = [" ".join(cells) for _, cells in sample[: header or 0]]
     described = {match[1]: match[2] for match in map(_VIZIER_COLUMN.match, comments) if match}
-    lines, cells, notes = _gather(chain(body, rows), names, label)
-    step = 1 + len(lines) // _SAMPLE_ROWS
-    marks = decimal_marks(cells[::step].ravel())
+    notes: list[str] = []
+    lines, cells = _gather(_without_footer(body, rows, len(names), notes), names, label, notes)
+    marks = decimal_marks(cells[:: 1 + len(cells) // _SAMPLE_ROWS].ravel().tolist())
     own = {"lines": np.array(lines, dtype=int), "notes": notes, "decimal_marks": marks}
-    table = Table(meta={"comments": comments, TEXT_META: own})
+    columns: dict[str, Column] = {}
     for index, name in enumerate(names):
         if name or any(cells[:, index]):
-            under = units[index] if index < len(units) else ""
-            description = f"{described.get(name, '')} {under}".strip()
+            unit = under.get(index, "")
+            about = {"unit": parse_unit(unit), "description": f"{described.get(name, '')} {unit}"}
             name = name or f"col{index + 1}"
-            while name in table.colnames:  # Keep both, so that `find_column` sees the clash.
+            while name in columns:  # Keep both, so that `find_column` sees the clash.
                 name += "_"
-            table[name] = Column(cells[:, index], unit=parse_unit(under), description=description)
-    return table
+            columns[name] = Column(cells[:, index], **about, copy=False)
+    return Table(columns, meta={"comments": comments, TEXT_META: own}, copy=False)
 
 
-def _place_under(names: list[str], header: str, units: list[str], line: str) -> list[str]:
-    """Return for each name the unit that is typed under it, or ""."""
+def _place_units(units: Row, header: Row, aligned: list[str] | None) -> dict[int, str]:
+    """Return the units by column. If aligned text has too few, each goes with the name above it."""
+    if not aligned or len(units[1]) >= len(header[1]):
+        return dict(enumerate(units[1]))
 
-    def spans(cells: list[str], text: str) -> Iterator[tuple[int, int]]:
+    def spans(number: int, cells: list[str]) -> Iterator[tuple[int, int]]:
         end = 0
         for cell in (cell.lstrip("# ") for cell in cells):
-            start = text.find(cell, end)
+            start = aligned[number - 1].find(cell, end)
             yield start, (end := start + len(cell))
 
-    placed, headings = [""] * len(names), np.array(list(spans(names, header)))
-    for unit, span in zip(units, spans(units, line), strict=True):
-        placed[np.abs(headings - span).min(axis=1).argmin()] = unit
-    return placed
+    headings = np.array(list(spans(*header)))
+    nearest = (np.abs(headings - span).min(axis=1).argmin() for span in spans(*units))
+    return dict(zip(map(int, nearest), units[1], strict=True))
 
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -160,23 +158,21 @@ def _sample(rows: Iterator[Row]) -> list[Row]:
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].lstrip().startswith("#") and cells[0] not in _SPREADSHEET_ERRORS
+    return _COMMENT.match(cells[0]) is not None
 
 
-def _count_numbers(cells: list[str]) -> int:
+def _count_numbers(cells: Iterable[str]) -> int:
     return sum(_NUMERIC.fullmatch(cell.strip()) is not None for cell in cells)
 
 
 def _is_data(cells: list[str]) -> bool:
-    return _count_numbers(cells) > 0 and not _is_comment(cells)
+    return any(_NUMERIC.fullmatch(cell.strip()) for cell in cells) and not _is_comment(cells)
 
 
 def _is_units(cells: list[str]) -> bool:
     """Whether a row holds units, as under VizieR's headers: a unit or an equinox, no numbers."""
     texts = [cell.strip("# ") for cell in cells if cell.casefold() not in MISSING]
-    if _count_numbers([text.strip("[]() ") for text in texts]):
-        return False
-    return any(
+    return not _count_numbers(text.strip("[]() ") for text in texts) and any(
         (len(text) > 2 and parse_unit(text)) or EQUINOX.fullmatch(text[1:-1]) for text in texts
     )
 
@@ -203,86 +199,78 @@ def _fit(sample: list[Row]) -> tuple[bool, bool, float, bool]:
         splits_last_row = bool(sample) and _width(sample[-1][1]) > 1
         return False, False, float(splits_last_row), False
     header = _find_header(sample)
-    body = sample if header is None else sample[header + 1 :]
-    named = header is not None and _width(sample[header][1]) >= min(map(_width, rows))
+    body, named = (
+        (sample, 0) if header is None else (sample[header + 1 :], _width(sample[header][1]))
+    )
     agree = [len(cells) == width for _, cells in body if _is_data(cells)]
-    fits = header is not None and _width(sample[header][1]) <= width
-    return True, named, round(sum(agree) / max(len(agree), 1), 1), fits
+    share = round(sum(agree) / max(len(agree), 1), 1)
+    return True, named >= min(map(_width, rows)), share, 0 < named <= width
 
 
 def _find_header(sample: list[Row]) -> int | None:
     """Return the index of the row that names most of the columns and holds no number."""
     width = _usual_width(sample)
-    has_data = any(_is_data(cells) for _, cells in sample)
+    counts = {i: _count_numbers(cells) for i, (_, cells) in enumerate(sample) if _is_data(cells)}
     ranks: dict[int, tuple[bool, int, bool, bool]] = {}
     for index, (_, cells) in enumerate(sample):
-        if _count_numbers(cells):
+        if index in counts or _count_numbers(cells):
             continue
         named = sum(cell.strip("# ").casefold() not in MISSING for cell in cells)
         if index - 1 in ranks and named <= ranks[index - 1][1] and _is_units(cells):
             continue
-        fits = _width(cells) <= width <= len(cells) + 1
-        if named < min(2, width) or (_is_comment(cells) and has_data and len(cells) != width):
+        if named < min(2, width) or (_is_comment(cells) and counts and len(cells) != width):
             continue
+        fits = _width(cells) <= width <= len(cells) + 1
         following = [row[1] for row in sample[index + 1 : index + 3] if not _is_units(row[1])]
         leads_data = bool(following) and _is_data(following[0])
         if fits or leads_data:
             ranks[index] = (fits, named, not _is_comment(cells), leads_data)
-    if ranks:
-        return max(ranks, key=ranks.__getitem__)
+    if ranks or len(counts) < 2:
+        return max(ranks, key=ranks.__getitem__, default=None)
     # A heading such as "2020" is a number too. The header then has fewer than any row of data.
-    counts = {i: _count_numbers(cells) for i, (_, cells) in enumerate(sample) if _is_data(cells)}
-    if len(counts) < 2:
-        return None
     first, *others = counts
     return first if counts[first] < min(counts[i] for i in others) else None
 
 
-def _without_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator[Row]:
-    """Leave out a closing total and the text after the table, with a note unless it is known."""
-    last: deque[Row] = deque()
-    for row in rows:
-        last.append(row)
-        if len(last) > _SAMPLE_ROWS:
-            yield last.popleft()
+def _without_footer(
+    last: list[Row], rows: Iterator[Row], width: int, notes: list[str]
+) -> Iterator[list[Row]]:
+    """Yield `last` and the other rows in blocks, up to a closing total or text below the table."""
+
+    def is_known(cells: list[str]) -> bool:
+        return _FOOTER.match("\t".join(cells) + "\t") is not None
+
+    while len(block := list(islice(rows, _SAMPLE_ROWS))) == _SAMPLE_ROWS:
+        yield last
+        last = block
+    last = last + block
     end = len(last)
-    while end > 1 and (_is_known_footer(last[end - 1][1]) or not _is_data(last[end - 1][1])):
+    while end > 1 and (is_known(last[end - 1][1]) or not _is_data(last[end - 1][1])):
         end -= 1
-    for index, (number, cells) in enumerate(last):
-        if index >= end and _is_known_footer(cells):
-            return
+    while end < len(last) and not is_known(cells := last[end][1]):
         # Only an empty line or a rule tells a remark from a row that is cut off or has no values.
-        is_apart = index >= end and number > last[index - 1][0] + 1
-        if is_apart and not _is_comment(cells) and (len(cells) != width or _width(cells) == 1):
-            notes.append(f"The text after the table was skipped, from line {number}.")
-            return
-        yield number, cells
-
-
-def _is_known_footer(cells: list[str]) -> bool:
-    is_total = cells[0].strip(" :").casefold() in ("total", "totals", "sum")
-    return is_total or _FOOTER.match(" ".join(cells).strip()) is not None
+        is_apart = last[end][0] > last[end - 1][0] + 1 and not _is_comment(cells)
+        if is_apart and (len(cells) != width or _width(cells) == 1):
+            notes.append(f"The text after the table was skipped, from line {last[end][0]}.")
+            break
+        end += 1
+    yield last[:end]
 
 
 def _gather(
-    rows: Iterable[Row], names: list[str], label: str
-) -> tuple[list[int], NDArray[Any], list[str]]:
-    """Return the data's line numbers and cells, and notes on skipped lines that may be data.
-
-    Comments, repeated headers and a footer are left out.
-    """
+    blocks: Iterable[list[Row]], names: list[str], label: str, notes: list[str]
+) -> tuple[list[int], NDArray[Any]]:
+    """Return the data's line numbers and cells, without comments and repeated headers."""
     width, needed = len(names), _width(names)
-    notes: list[str] = []
-    commented: list[int] = []
-    lines: list[int] = []
-    flat: list[str] = []
-    for number, cells in _without_footer(rows, width, notes):
-        if cells == names or ("#" in cells[0] and _is_comment(cells)):
-            if cells != names and len(cells) == width and _count_numbers(cells):
-                commented.append(number)
-            continue
-        if len(cells) != width:
-            if len(cells) < needed or _width(cells) > width:
+    lines, commented, arrays = [], [], []
+    for block in blocks:
+        flat: list[str] = []
+        for number, cells in block:
+            if cells == names or ("#" in cells[0] and _is_comment(cells)):
+                if cells != names and len(cells) == width and _count_numbers(cells):
+                    commented.append(number)
+                continue
+            if len(cells) != width and (len(cells) < needed or _width(cells) > width):
                 remedy = (
                     "The file may be cut off: complete the line, or start a note with #."
                     if len(cells) < needed
@@ -292,12 +280,10 @@ def _gather(
                     f"{label}, line {number} has {len(cells)} values, but the table has "
                     f"{needed} columns. {remedy}"
                 )
-            cells = (cells + [""] * width)[:width]
-        lines.append(number)
-        flat += cells
+            lines.append(number)
+            flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+        arrays.append(np.array(flat, dtype=StringDType()))  # A quarter the size of objects.
     if commented:
-        notes.append(
-            f"Rows starting with # were skipped as comments: {len(commented):,}, "
-            f"from line {commented[0]}."
-        )
-    return lines, np.array(flat, dtype=object).reshape(len(lines), width), notes
+        count = f"{len(commented):,}, from line {commented[0]}"
+        notes.append(f"Rows starting with # were skipped as comments: {count}.")
+    return lines, np.concatenate(arrays).reshape(-1, width)

@@ -91,7 +91,7 @@ def _to_column(values: Any) -> Any:
         return np.array(values, dtype=object)
     if not isinstance(values, pd.Series):
         return values
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "if":
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "bif":
         return np.asarray(values)
     return np.asarray(values.astype(object).where(values.notna(), None))
 
@@ -165,7 +165,7 @@ def _lines(text: str, label: str) -> list[str]:
 
 
 def _parse_fits(stream: io.BytesIO) -> Table:
-    """Return the first table, with its columns' descriptions and the primary header's frame."""
+    """Return the first table, with the descriptions and frames that its headers give."""
     from astropy.io import fits
 
     with fits.open(stream) as parts:
@@ -177,9 +177,11 @@ def _parse_fits(stream: io.BytesIO) -> Table:
         if not any(key in header for key in frame_keys):
             table.meta.update({k: v for k, v in parts[0].header.items() if k in frame_keys})
     for number, name in enumerate(first.columns.names, 1):
-        if name in table.colnames and not table[name].info.description:
-            comment = header.get(f"TCOMM{number}") or header.comments[f"TTYPE{number}"]
-            table[name].info.description = comment
+        if name in table.colnames:
+            info, comment = table[name].info, header.comments[f"TTYPE{number}"]
+            info.description = info.description or header.get(f"TCOMM{number}") or comment
+            frame = f"{header.get(f'RADE{number}')} equinox {header.get(f'EQUI{number}')}"
+            info.meta = {"frame": frame, **(info.meta or {})}
     return table
 
 
@@ -209,7 +211,8 @@ def _parse_latex(text: str, label: str) -> Table:
 
     def plain(cell: str) -> str:
         cell = re.sub(r"\\(nodata|l?dots)", "", _LATEX_DRESS.sub("", cell))
-        cell = re.sub(r"\s*\\times\s*10\^", "e", cell)
+        cell = re.sub(r"\s*\\times\s*10\^", "e", cell).replace("^\\circ", "°")
+        cell = re.sub(r"(?<=\d)\^\s*(?=[hms])|^-(?=-\d)", "", cell)  # 5^h, and -- for a minus.
         return re.sub(r"\\(?=[_&%#])", "", re.sub(r"~|\\[ ,;]", " ", cell))
 
     text = re.sub(r"\\(hline|(top|mid|bottom)rule)|(?<!\\)%.*", "", text)

@@ -13,7 +13,8 @@ from nubayes.io import cells, tables
 Scale = Literal["linear", "magnitude", "log10", "ln"]
 
 _LIMIT_SIGNS = ("<", ">", "≤", "≥")
-_FLAG_NAMES = ("l_{}", "f_{}", "{}_lim", "{}_limit", "{}_flag")  # CDS uses the first two.
+_LIMIT_NAMES = ("l_{}", "{}_lim", "{}_limit", "{}_ul", "{}_is_ul", "is_ul")  # CDS to Gammapy.
+_FLAG_NAMES = ("f_{}", "{}_flag")  # In these, "true" may mean anything.
 _SCALE_WORDS: dict[Scale, str] = {
     "magnitude": r"(?i:(mag|magnitude)s?(?![a-z])|^mag[a-z]$)|[Mm]ag[A-Z]",
     "ln": r"(?<![A-Za-z])ln(?![a-z])",
@@ -24,17 +25,21 @@ _SCALE_WORDS: dict[Scale, str] = {
 def read_measurements(table: Table, column: str) -> Floats:
     """Return a column as floats, NaN where it holds no value, a placeholder or only a limit.
 
-    A limit is marked by a sign such as ``<``, in the cell or in a column such as ``l_Flux``.
+    A limit is marked by a sign such as ``<`` in the cell, or by that, ``UL`` or ``true`` in a
+    column such as ``l_Flux``.
     """
 
     def parse(text: str, marks: str) -> float:
-        return np.nan if text.lstrip().startswith(_LIMIT_SIGNS) else cells.parse_number(text, marks)
+        return np.nan if text.startswith(_LIMIT_SIGNS) else cells.parse_number(text, marks)
 
     values = tables.convert(table, column, parse)
-    names = [name.format(column) for name in _FLAG_NAMES]
-    for flag in (name for name in table.colnames if tables.goes_by(name, names)):
-        values[[text.startswith(_LIMIT_SIGNS) for text in tables.read_text(table, flag)]] = np.nan
-    return np.where(np.isin(values, cells.PLACEHOLDERS), np.nan, values)
+    limits, flags = ([form.format(column) for form in f] for f in (_LIMIT_NAMES, _FLAG_NAMES))
+    for name in (name for name in table.colnames if tables.goes_by(name, limits + flags)):
+        marks = [text.casefold() for text in tables.read_text(table, name)]
+        if tables.goes_by(name, limits) and set(marks) <= cells.TRUTHS.keys():
+            values[[cells.TRUTHS[mark] == 1 for mark in marks]] = np.nan
+        values[[mark == "ul" or mark.startswith(_LIMIT_SIGNS) for mark in marks]] = np.nan
+    return tables.without_placeholders(values)
 
 
 def scale_of(table: Table, column: str) -> Scale:
@@ -49,3 +54,9 @@ def scale_of(table: Table, column: str) -> Scale:
         words += str(info.description or "").split()[:3]
     found = (scale for scale, form in _SCALE_WORDS.items() for w in words if re.search(form, w))
     return next(found, "linear")
+
+
+def require_linear(table: Table, column: str) -> None:
+    """Raise InputError if a column holds magnitudes or logarithms."""
+    if scale_of(table, column) != "linear":
+        raise tables.column_error(table, column, "is logarithmic. Give linear values")

@@ -16,6 +16,7 @@ from nubayes.io.tables import find_column, goes_by, refuse_rows, require_column,
 _ENDINGS = ("", "j2000", "icrs", *(letter + year for year in USUAL_YEARS for letter in ("", "b")))
 RA_NAMES = (
     *(stem + end for end in _ENDINGS for stem in ("ra", "rightascension")),
+    *("ra_hr", "ra_hrs"),
     *("alphaj2000", "alpha"),  # Last, as alpha may be a spectral index.
 )
 DEC_NAMES = (
@@ -24,7 +25,7 @@ DEC_NAMES = (
 )
 _LONGITUDE_NAMES = ("glon", "galacticlongitude", "gallon", "gall", "lii", "l")
 _LATITUDE_NAMES = ("glat", "galacticlatitude", "gallat", "galb", "bii", "b")
-ROUNDING = 0.02  # Degrees by which rounded radians may pass a pole or a full turn.
+_ROUNDING = 0.02  # Degrees by which rounded radians may pass a pole or a full turn.
 
 _PAIR_NAMES = ("coord", "coords", "coord1", "coordinates", "radec")
 # Two angles in a cell are parted by a comma or the second's sign.
@@ -35,10 +36,8 @@ _PART_SIZES = {"h": 1, "d": 1, "m": 1 / 60, "dm": 1 / 600}
 _PART_SIZES |= {"s": 1 / 3600, "ds": 1 / 36_000, "cs": 1 / 360_000}
 _GALACTIC = re.compile(r"^galactic\b|\(gal(actic)?\b", re.IGNORECASE)
 _OTHER_SYSTEM = re.compile(r"^(ecl(iptic\b|_FK)|super_?galactic|el(on|at)|sg[lb])", re.IGNORECASE)
-_LARGEST_RADIANS = (6.3, 1.58)  # 2 pi for longitudes and pi / 2 for latitudes, rounded up.
 # So many sources, over so many degrees of declination, rarely all lie below 24 degrees in ra.
 _ENOUGH_SOURCES, _WIDE_FIELD = 4, 30
-_UNIT_REMEDY = "Put the unit in the headings, as in 'ra [rad]', or give --angle-unit deg or rad."
 
 
 def read_positions(
@@ -65,13 +64,17 @@ def read_positions(
     else:
         ra, dec = _find_columns(table, ra, dec)
         if is_sky_coordinate(table[ra]):
-            return _from_sky_coordinates(table[ra])
+            from astropy.coordinates import SkyCoord  # Slow to import.
+
+            icrs = SkyCoord(table[ra]).icrs.spherical
+            return np.ma.filled(icrs.lon.deg, np.nan), np.ma.filled(icrs.lat.deg, np.nan)
         frame = stated_frame(table, ra, dec)
         if ra == dec:
             table = _split_pairs(table, ra)
             ra, dec = table.colnames
         longitude, latitude = _read_angles(table, ra, dec, frame, angle_unit)
-    _refuse_off_sky(table, (ra, dec), (longitude, latitude))
+    refuse_outside(table, ra, longitude, -180, 360)
+    refuse_outside(table, dec, latitude, -90, 90)
     latitude = latitude.clip(-90, 90)
     if frame != ICRS:
         table.meta["notes"].append(f"Positions were converted to J2000 from the frame {frame}.")
@@ -107,14 +110,6 @@ def _find_columns(table: Table, ra: str | None, dec: str | None) -> tuple[str, s
     return column, require_column(table, DEC_NAMES, dec, remedy="Name the declination with --dec.")
 
 
-def _from_sky_coordinates(coordinates: object) -> tuple[Floats, Floats]:
-    from astropy.coordinates import SkyCoord
-
-    icrs = SkyCoord(coordinates).icrs
-    both = tables.read_table({"ra": icrs.spherical.lon, "dec": icrs.spherical.lat})
-    return tables.read_numbers(both, "ra", "deg"), tables.read_numbers(both, "dec", "deg")
-
-
 def _split_pairs(table: Table, column: str) -> Table:
     """Return a table of the two angles in cells such as ``02 42 40.8 -00 00 47``."""
 
@@ -144,10 +139,8 @@ def stated_frame(table: Table, ra: str, dec: str) -> Frame:
         is_equatorial = goes_by(column, RA_NAMES + DEC_NAMES)
         for words in map(str, statements):
             if not is_equatorial and _OTHER_SYSTEM.match(words):
-                raise InputError(
-                    f"{table.meta['label']}, column '{column}' is neither equatorial nor "
-                    "galactic. Choose other columns, or give the library a SkyCoord."
-                )
+                problem = "is neither equatorial nor galactic. Choose another, or give a SkyCoord"
+                raise tables.column_error(table, column, problem)
             if not is_equatorial and _GALACTIC.search(words):
                 return GALACTIC
             if found := equatorial_frame(words):
@@ -165,68 +158,55 @@ def stated_frame(table: Table, ra: str, dec: str) -> Frame:
             f"{table.meta['label']}: only one of '{ra}' and '{dec}' is in the frame "
             f"{first or second}. Name a matching pair with --ra and --dec."
         )
-    return first or second or frame(ra, table.meta["frame"]) or ICRS
+    return first or second or frame(ra, _equinox_column(table), table.meta["frame"]) or ICRS
+
+
+def _equinox_column(table: Table) -> str:
+    """Return what a column ``equinox`` says, which must be the same for all rows."""
+    if not (column := find_column(table, ["equinox"])):
+        return ""
+    words = set(tables.read_text(table, column)) - cells.MISSING
+    if len({equatorial_frame(f"equinox {word}") for word in words}) > 1:
+        raise tables.column_error(
+            table, column, "differs between rows. Convert them to one equinox"
+        )
+    return f"equinox {min(words, default='')}"
 
 
 def _read_angles(
     table: Table, ra: str, dec: str, frame: Frame, angle_unit: str | None
 ) -> tuple[Floats, Floats]:
-    check_angle_unit(table, (ra, dec), angle_unit)
+    """Return degrees. Refuse unlabelled numbers that would be as natural in radians or hours."""
     longitude, ra_known = tables.read_angles(table, ra, hours=frame != GALACTIC, unit=angle_unit)
     latitude, dec_known = tables.read_angles(table, dec, unit=angle_unit)
-    for angles in (longitude, latitude):
-        angles[np.isin(angles, cells.PLACEHOLDERS)] = np.nan
+    latitude = tables.without_placeholders(latitude)
+    longitude = np.where(np.abs(longitude) < 180, longitude, tables.without_placeholders(longitude))
     given = ~np.isnan(longitude + latitude)
-    if given.any() and not (ra_known and dec_known):
-        _refuse_ambiguous(table, ra, dec, longitude[given], latitude[given], (ra_known, dec_known))
-    return longitude, latitude
-
-
-def _refuse_off_sky(table: Table, columns: tuple[str, str], angles: tuple[Floats, Floats]) -> None:
-    for column, values, (low, high) in zip(columns, angles, [(-180, 360), (-90, 90)], strict=True):
-        refuse_rows(
-            table,
-            column,
-            (values < low - ROUNDING) | (values > high + ROUNDING),
-            f"lies outside {low} to {high} degrees. Check the value, its unit, and whether the "
-            "two coordinates are swapped",
-        )
-
-
-def check_angle_unit(table: Table, columns: tuple[str, ...], angle_unit: str | None) -> None:
-    """Raise InputError unless the option is deg or rad, and agrees with what the columns state."""
-    if angle_unit is None:
-        return
-    choices = (units.deg, units.rad)
-    if (asked := cells.parse_unit(angle_unit)) not in choices:
-        raise InputError(f"--angle-unit must be deg or rad, not '{angle_unit}'.")
-    for column in columns:
-        if (stated := stated_unit(table, column)) in choices and stated != asked:
-            raise tables.unit_clash(table, column, f"--angle-unit says {angle_unit}")
-
-
-def _refuse_ambiguous(
-    table: Table, ra: str, dec: str, longitude: Floats, latitude: Floats, known: tuple[bool, bool]
-) -> None:
-    """Refuse unlabelled numbers that would be as natural in radians or hours as in degrees."""
-    largest = np.abs(longitude).max(), np.abs(latitude).max()
-    may_be_radians = [
-        stated_unit(table, column) == units.rad if labelled else size <= limit
-        for column, labelled, size, limit in zip(
-            (ra, dec), known, largest, _LARGEST_RADIANS, strict=True
-        )
-    ]
+    if (ra_known and dec_known) or not given.any():
+        return longitude, latitude
+    most_ra, most_dec = np.abs(longitude[given]).max(), np.abs(latitude[given]).max()
+    ra_fits = stated_unit(table, ra) == units.rad if ra_known else most_ra <= 6.3  # 2 pi.
+    dec_fits = stated_unit(table, dec) == units.rad if dec_known else most_dec <= 1.58
     start = f"{table.meta['label']}: the unit of the columns '{ra}' and '{dec}' is ambiguous."
-    if all(may_be_radians) and any(largest):
+    if ra_fits and dec_fits and (most_ra or most_dec):
         raise InputError(
-            f"{start} Every value would fit radians as well as degrees. {_UNIT_REMEDY}"
+            f"{start} Every value would fit radians as well as degrees. Put the unit in the "
+            "headings, as in 'ra [rad]', or give --angle-unit deg or rad."
         )
-    may_be_hours = not known[0] and largest[0] <= 24
-    if may_be_hours and len(latitude) >= _ENOUGH_SOURCES and np.ptp(latitude) > _WIDE_FIELD:
+    is_wide = given.sum() >= _ENOUGH_SOURCES and np.ptp(latitude[given]) > _WIDE_FIELD
+    if is_wide and not ra_known and most_ra <= 24:
         raise InputError(
             f"{start} No right ascension is above 24, so they may be hours. Write the heading as "
             "'ra [hours]', or give --angle-unit deg."
         )
+    return longitude, latitude
+
+
+def refuse_outside(table: Table, column: str, degrees: Floats, low: int, high: int) -> None:
+    """Raise InputError if an angle lies outside a range by more than rounding."""
+    outside = (degrees < low - _ROUNDING) | (degrees > high + _ROUNDING)
+    remedy = "Check the value, its unit, and whether two columns are swapped"
+    refuse_rows(table, column, outside, f"lies outside {low} to {high} degrees. {remedy}")
 
 
 def _find_parts(table: Table) -> dict[str, dict[str, str]] | None:

@@ -33,6 +33,10 @@ _MJD_RANGE = (15_020, 88_069)  # The years 1900 to 2100.
 _LEAST_PLAIN_MJD = 50_000  # Spreadsheets' day numbers stay below this until 2036.
 _JD_OF_MJD_ZERO = 2_400_000.5
 _SHOWN_CHARACTERS, _SHOWN_COLUMNS = 60, 60  # The most that a message quotes.
+# What catalogues write for "no value": -99, -99.9, -999 and so on.
+_PLACEHOLDERS = [0.1**decimals - 10**digits for digits in range(2, 6) for decimals in range(4)]
+# Units that end a heading only as a word of their own, unlike in E_thr.
+_LAST_WORDS = {"ev": units.eV, "hr": units.hourangle, "hrs": units.hourangle}
 
 
 def read_table(source: Any, *, max_rows: int = MAX_ROWS) -> Table:
@@ -76,6 +80,11 @@ def locate(table: Table, row: int, column: str | None = None) -> str:
     return f"{table.meta['label']}, {place}" + (f", column '{column}'" if column else "")
 
 
+def column_error(table: Table, column: str, problem: str) -> InputError:
+    """Return the error for a column as a whole."""
+    return InputError(f"{table.meta['label']}, column '{column}' {problem}.")
+
+
 def refuse_rows(table: Table, column: str | None, bad: Mask, problem: str) -> None:
     """Raise InputError if any row is `bad`, naming the first, its value and the `problem`.
 
@@ -84,7 +93,7 @@ def refuse_rows(table: Table, column: str | None, bad: Mask, problem: str) -> No
     if len(rows := np.flatnonzero(bad)):
         place, subject = locate(table, rows[0]), f'"{column}"' if column else "the row"
         if column and column in table.colnames:
-            value = _text(_values(table, column)[rows[0] : rows[0] + 1].tolist()[0]).strip()
+            value = _texts(_values(table, column)[rows[0] : rows[0] + 1])[0].strip()
             place = locate(table, rows[0], column)
             subject = repr(value[:_SHOWN_CHARACTERS]) if value else "the cell"
         others = f" This holds for {len(rows):,} rows." if len(rows) > 1 else ""
@@ -154,14 +163,6 @@ def missing_column(table: Table, what: str, remedy: str) -> InputError:
     return InputError(message.strip())
 
 
-def unit_clash(table: Table, column: str, option: str) -> InputError:
-    """Return the error for an option that gives a column another unit than the file does."""
-    return InputError(
-        f"{table.meta['label']}, column '{column}' is in {stated_unit(table, column)}, but "
-        f"{option}. Leave the option out, or correct the file."
-    )
-
-
 def stated_unit(table: Table, column: str) -> units.UnitBase | None:
     """Return the unit that the file gives a column, in its metadata or its heading, or None."""
     unit = getattr(table[column], "unit", None)
@@ -173,11 +174,23 @@ def stated_unit(table: Table, column: str) -> units.UnitBase | None:
         if (unit := cells.parse_unit(text)) is not None:
             return unit
     last_word = re.split(r"[\W_]+", cells.BRACKETS.sub("", column).strip(" _").casefold())[-1]
-    if last_word == "ev":
-        return units.eV
     # `goes_by` lets a unit follow a name without a break, as in RAdeg, so endings count too.
     endings = [ending for ending in cells.COMMON_UNITS if last_word.endswith(ending)]
-    return cells.COMMON_UNITS[max(endings, key=len)] if endings else None
+    return cells.COMMON_UNITS[max(endings, key=len)] if endings else _LAST_WORDS.get(last_word)
+
+
+def option_unit(table: Table, column: str, flag: str, text: str, like: str) -> units.UnitBase:
+    """Return the unit that an option gives a column. It must be `like` another, and not clash.
+
+    Hours are never the option's, which is for both coordinates, and so do not clash with it.
+    """
+    unit, stated = cells.parse_unit(text), stated_unit(table, column)
+    if unit is None or unit == units.hourangle or not unit.is_equivalent(like):
+        raise InputError(f"{flag} must be such as {like}, not '{text}'.")
+    if stated not in (None, unit, units.hourangle, units.hour):
+        remedy = "Leave the option out, or correct the file"
+        raise column_error(table, column, f"is in {stated}, but {flag} says {unit}. {remedy}")
+    return unit
 
 
 def _values(table: Table, column: str) -> Any:
@@ -186,57 +199,77 @@ def _values(table: Table, column: str) -> Any:
         return np.ma.asarray(data.utc.mjd)
     values = np.ma.array(np.asarray(data), mask=getattr(data, "mask", False))
     if values.ndim != 1:
-        raise InputError(f"{table.meta['label']}, column '{column}' has several values in a row.")
-    return values
+        raise column_error(table, column, "has several values in a row")
+    return values.astype("datetime64[us]") if values.dtype.kind == "M" else values
 
 
 def read_text(table: Table, column: str) -> NDArray[np.object_]:
     """Return a column as stripped text, empty where it has no value."""
-    items = _values(table, column).tolist()
-    return np.array(
-        [cells.plain_text(i if type(i) is str else _text(i)) for i in items], dtype=object
-    )
+    texts = _texts(_values(table, column)).tolist()
+    clean = str.strip if all(map(str.isascii, texts)) else cells.plain_text  # The first is quicker.
+    return np.fromiter(map(clean, texts), object, len(texts))
 
 
 def read_names(table: Table, column: str) -> NDArray[np.object_]:
     """Return `read_text` of a column whose cells all must be short enough to be names."""
     names = read_text(table, column)
-    too_long = np.array([len(name) > MAX_NAME_LENGTH for name in names])
+    too_long = np.fromiter(map(len, names), int) > MAX_NAME_LENGTH
     problem = f"is longer than the limit of {MAX_NAME_LENGTH} characters for a name. Shorten it"
     refuse_rows(table, column, too_long, problem)
     return names
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    return "" if cell is None or cell != cell else str(cell)  # NaN differs from itself.
+def _texts(values: Any) -> NDArray[Any]:
+    """Return `_values` as an array of NumPy's text, empty where there is no value."""
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, bytes):
+            return cell.decode(errors="replace")
+        return "" if cell is None or cell != cell else str(cell)  # NaN differs from itself.
+
+    if values.dtype.kind == "T" and not np.ma.is_masked(values):
+        return np.asarray(values)
+    return np.array(list(map(text, values.tolist())), dtype=np.dtypes.StringDType())
 
 
 def convert(
-    table: Table, column: str, parse: Callable[[str, str], float], strict: bool = True
+    table: Table,
+    column: str,
+    parse: Callable[[str, str], float] = cells.parse_number,
+    problems: dict[int, str] | None = None,
 ) -> Floats:
     """Return a column as floats, calling ``parse(text, decimal_marks)`` where NumPy fails."""
-    values = _values(table, column)
-    if values.dtype.kind in "iuf":
+    values, marks = _values(table, column), table.meta.get("decimal_marks", "")
+    if values.dtype.kind in "biuf":
         return np.array(values.astype(float).filled(np.nan))
-    if values.dtype.kind == "M":
-        values = values.astype("datetime64[us]")
-    items, marks = values.tolist(), table.meta.get("decimal_marks", "")
-    with suppress(ValueError, TypeError):
-        plain = ["nan" if item == "" else item for item in items]
+    with suppress(ValueError):
+        texts = _texts(values)
         if marks == ",":  # A point may then mark thousands. Spoil it, so that `parse` decides.
-            plain = [item.replace(".", "?").replace(",", ".") for item in plain]
-        return np.array(plain, dtype=float)
-    numbers = np.full(len(items), np.nan)
-    for row, text in enumerate(map(_text, items)):
+            texts = np.strings.replace(np.strings.replace(texts, ".", "?"), ",", ".")
+        return np.where(texts == "", "nan", texts).astype(float)
+    return parse_cells(table, column, lambda text: parse(text, marks), problems)
+
+
+def parse_cells(
+    table: Table, column: str, parse: Callable[[str], float], problems: dict[int, str] | None = None
+) -> Floats:
+    """Return `parse` of each cell's text. A cell that fails is refused, or put in `problems`."""
+    numbers, parse = np.full(len(table), np.nan), lru_cache(1024)(parse)
+    for row, text in enumerate(read_text(table, column)):
         try:
-            numbers[row] = parse(text, marks)
+            numbers[row] = parse(text)
         except ValueError as error:
-            if strict:
-                place = locate(table, row, column)
-                raise InputError(f"{place}: {text[:_SHOWN_CHARACTERS]!r} {error}.") from None
+            problem = f"{text[:_SHOWN_CHARACTERS]!r} {error}"
+            if problems is None:
+                raise InputError(f"{locate(table, row, column)}: {problem}.") from None
+            problems[row] = f"{column} {problem}"
     return numbers
+
+
+def without_placeholders(values: Floats) -> Floats:
+    """Return the values with NaN for infinity, and for -99, -999.9 and their like."""
+    is_placeholder = np.isin(values.clip(-1e9, 0).astype("f4"), np.array(_PLACEHOLDERS, "f4"))
+    return np.where(is_placeholder | np.isinf(values), np.nan, values)
 
 
 def unit_scale(
@@ -251,26 +284,15 @@ def unit_scale(
     try:
         return 1.0 if stated is None else float(stated.to(unit))
     except (units.UnitsError, TypeError):
-        raise InputError(
-            f"{table.meta['label']}, column '{column}' is in {stated}, which cannot be converted "
-            f"to {unit}. Choose another column, or correct its unit."
+        problem = f"is in {stated}, which cannot be converted to {unit or 'a plain number'}"
+        raise column_error(
+            table, column, f"{problem}. Choose another, or correct its unit"
         ) from None
 
 
-def read_numbers(
-    table: Table, column: str, unit: str | None = None, *, strict: bool = True
-) -> Floats:
-    """Return a column as floats, NaN where it has no value.
-
-    Parameters
-    ----------
-    unit
-        Convert to this unit from the `stated_unit`. A column that states none is taken as it is.
-    strict
-        Refuse text that is not a number. Otherwise it becomes NaN.
-    """
-    scale = unit_scale(table, column, unit) if unit else 1.0
-    return convert(table, column, cells.parse_number, strict) * scale
+def read_numbers(table: Table, column: str, unit: str | None = None) -> Floats:
+    """Return a column as floats, NaN where it has no value, and in `unit` if it states its own."""
+    return (unit_scale(table, column, unit) if unit else 1.0) * convert(table, column)
 
 
 def read_angles(
@@ -283,14 +305,15 @@ def read_angles(
     hours
         Sexagesimal text such as ``05:09:26`` starts with hours, as right ascensions do.
     unit
-        The unit of decimal values if the file states none. The default is degrees.
+        The option ``--angle-unit``: that of decimal values if the file states none.
 
     Returns
     -------
     angles, known
         `known` is false if degrees were assumed, with nothing in the file or `unit` to say so.
     """
-    scale = unit_scale(table, column, "deg", cells.parse_unit(unit or ""))
+    asked = None if unit is None else option_unit(table, column, "--angle-unit", unit, "deg")
+    scale = unit_scale(table, column, "deg", asked)
     known = unit is not None or stated_unit(table, column) is not None
 
     def parse(text: str, marks: str) -> float:
@@ -314,8 +337,7 @@ def read_mjd(table: Table, column: str) -> Floats:
             return cells.parse_number(text, marks)
         return cells.parse_date(text) + _JD_OF_MJD_ZERO
 
-    days = convert(table, column, parse)
-    days[np.isin(days, cells.PLACEHOLDERS)] = np.nan
+    days = without_placeholders(convert(table, column, parse))
     mjd = np.where(days > _JD_OF_MJD_ZERO, days - _JD_OF_MJD_ZERO, days)
     is_mjd = "mjd" in column.casefold() or hasattr(table[column], "isot")
     is_mjd = is_mjd or bool(np.any((days >= _LEAST_PLAIN_MJD) & (days <= _MJD_RANGE[1])))

@@ -137,6 +137,6 @@ def _to_array(field_name: str, values: Any) -> NDArray[Any]:
         return tables.read_angles(table, field_name, hours=field_name == "ra")[0]
     if field_name in ("start", "stop") and np.asarray(values).dtype.kind not in "iuf":
         return tables.read_mjd(table, field_name)
-    if field_name == "weight" and measures.scale_of(table, field_name) != "linear":
-        raise InputError("A catalogue's weights must be linear, not magnitudes or logarithms.")
+    if field_name == "weight":
+        measures.require_linear(table, field_name)
     return tables.read_numbers(table, field_name, "d" if field_name in ("start", "stop") else None)

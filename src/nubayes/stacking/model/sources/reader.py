@@ -53,8 +53,8 @@ def read_catalog(source: Any, **options: Any) -> Catalog:
     rows = Rows(table, _read_names(table, chosen.name), ra, dec, np.full(len(table), True), chosen)
     rows = rows.chosen()
     rows.require(None, np.isnan(rows.ra), "position")
-    arrays: dict[str, Any] = {"name": rows.names, "ra": rows.ra, "dec": rows.dec}
-    arrays |= read_weights(rows)._asdict()
+    arrays: dict[str, Any] = {"name": rows.names.astype(str), "ra": rows.ra, "dec": rows.dec}
+    arrays |= read_weights(rows)
     arrays["start"], arrays["stop"] = read_windows(rows)
     if scatter := tables.find_column(table, (), chosen.scatter_column):
         arrays["scatter_dex"] = read_measurements(rows.table, scatter)
@@ -77,9 +77,10 @@ def _read_names(table: Table, chosen: str | None) -> NDArray[np.object_]:
         opening = table[:100]
         worded = (c for c in likely if any(map(_is_word, tables.read_text(opening, c))))
         column = next(worded, likely[0] if likely else None)
-    names = [""] * len(table) if column is None else tables.read_names(table, column).tolist()
-    names = [f"source {row}" if n.casefold() in MISSING else n for row, n in enumerate(names, 1)]
-    return np.array(names, dtype=object)
+    names = np.full(len(table), "", object) if column is None else tables.read_names(table, column)
+    for row in np.flatnonzero([name.casefold() in MISSING for name in names]):
+        names[row] = f"source {row + 1}"
+    return names
 
 
 def _is_word(text: str) -> bool:

@@ -12,7 +12,7 @@ from nubayes.arrays import Floats, Mask
 from nubayes.errors import InputError
 from nubayes.io import tables
 from nubayes.io.cells import plain_text
-from nubayes.io.expressions import UNKNOWN, Expression
+from nubayes.io.expressions import Expression
 from nubayes.stacking.model.sources.options import CatalogOptions
 
 _NAMES_SHOWN = 5
@@ -73,25 +73,14 @@ class Rows:
             low, high = self.options.dec_range
             outside = (self.dec < low) | (self.dec > high)
             self.leave_out(outside, f"for a declination outside {low:g} to {high:g} degrees")
-        kept = self.kept
-        table = tables.select_rows(self.table, kept)
-        return replace(
-            self,
-            table=table,
-            names=self.names[kept],
-            ra=self.ra[kept],
-            dec=self.dec[kept],
-            kept=kept[kept],
-        )
+        arrays = {name: getattr(self, name)[self.kept] for name in ("names", "ra", "dec", "kept")}
+        return replace(self, table=tables.select_rows(self.table, self.kept), **arrays)
 
     def _keep_where(self, text: str) -> None:
-        condition = self.expression(text)
-        truths = condition.truths()
+        truths = self.expression(text).truths()
         self.note(f'{np.sum(truths == 1):,} of {len(truths):,} rows meet the condition "{text}".')
-        for remark in condition.remarks:
-            self.note(remark)
-        self.kept &= truths > 0
-        self.leave_out(truths == UNKNOWN, "for want of a value that the condition needs")
+        self.kept &= truths != 0
+        self.leave_out(np.isnan(truths), "for want of a value that the condition needs")
 
     def _exclude(self, names: tuple[str, ...]) -> None:
         keys = [_plain_name(name) for name in self.names]

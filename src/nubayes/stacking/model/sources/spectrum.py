@@ -116,8 +116,7 @@ def read_spectrum(source: Any, notes: list[str] | None = None) -> tuple[tuple[fl
     energy_column = tables.require_column(table, ("energy", "e", "e_nu", "e_ref"))
     flux_column = tables.require_column(table, sum(_FLUX_NAMES.values(), ("flux",)))
     for column in (energy_column, flux_column):
-        if measures.scale_of(table, column) != "linear":
-            raise InputError(f"{label}, column '{column}' is logarithmic. Give 10 to its power.")
+        measures.require_linear(table, column)
     energy = tables.read_numbers(table, energy_column, unit="GeV")
     flux = measures.read_measurements(table, flux_column)
     tables.refuse_rows(table, flux_column, flux < 0, "is negative. A flux must be linear")

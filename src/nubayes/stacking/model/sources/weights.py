@@ -1,15 +1,13 @@
 """A catalogue's weights, from fluxes, luminosities, distances and redshifts."""
 
-from typing import NamedTuple
-
 import numpy as np
-from astropy import units
+from astropy.units import MagUnit, UnitBase
 
 from nubayes.arrays import Floats
 from nubayes.errors import InputError
 from nubayes.io import tables
 from nubayes.io.expressions import Expression, quote
-from nubayes.io.measures import read_measurements, scale_of
+from nubayes.io.measures import read_measurements, require_linear, scale_of
 from nubayes.stacking.model.sources.rows import Rows
 
 _MAX_REDSHIFT = 1100  # That of the microwave background.
@@ -17,37 +15,29 @@ _TO_LINEAR = {"magnitude": "10**(-0.4*{})", "log10": "10**{}", "ln": "exp({})"}
 _MODULUS_TO_MPC = "10**({}/5 - 5)"
 
 
-class Weights(NamedTuple):
-    """Each row's weight, and its redshift and the scatter from its distance where asked for."""
-
-    weight: Floats
-    redshift: Floats | None
-    distance_scatter_dex: Floats | None
-
-
-def read_weights(rows: Rows) -> Weights:
-    """Return the weights that the options ask for. Rows without one are settled and noted."""
+def read_weights(rows: Rows) -> dict[str, Floats | None]:
+    """Return a catalogue's fields on weights. Rows without a weight are settled and noted."""
     options, redshift, scatter = rows.options, None, None
     strength, distance = _choose(rows)
     if options.redshift:
-        redshift = _positive(_linear(rows, options.redshift).numbers())
-        too_far = redshift > _MAX_REDSHIFT
+        listed = _linear(rows, options.redshift)
+        redshift, unit = _positive(listed.numbers()), _unit(rows, listed)
+        too_far = redshift > (0 if unit and unit.is_equivalent("km/s") else _MAX_REDSHIFT)
         rows.refuse(options.redshift, too_far, "is not a redshift. Divide a velocity by 299792")
         redshift[too_far] = np.nan
     factors = {} if strength is None else {strength.label: strength.numbers()}
     if distance is not None:
         given, slope = _positive(distance.numbers()), np.ones(1)
         if options.distance or redshift is None:
-            unit = distance.column and tables.stated_unit(rows.table, distance.column)
-            scale = tables.unit_scale(rows.table, distance.label, "Mpc") if unit else 1.0
-            lengths = given * scale
+            unit = _unit(rows, distance)
+            lengths = given * (tables.unit_scale(rows.table, distance.label, "Mpc") if unit else 1)
         else:
             lengths, slope = _luminosity_distance(redshift)
         factors[distance.label] = factors.get(distance.label, 1.0) * lengths**-2.0
     weight = _multiply(rows, factors)
     if distance is not None and options.distance_error:
         scatter = _distance_scatter(rows, distance, options.distance_error, slope / given)
-    return Weights(weight, redshift, scatter)
+    return {"weight": weight, "redshift": redshift, "distance_scatter_dex": scatter}
 
 
 def _choose(rows: Rows) -> tuple[Expression | None, Expression | None]:
@@ -85,6 +75,10 @@ def _name(expression: Expression) -> str:
     return f"the column '{expression.column}'" if expression.column else f'"{expression.label}"'
 
 
+def _unit(rows: Rows, expression: Expression) -> UnitBase | None:
+    return tables.stated_unit(rows.table, expression.column) if expression.column else None
+
+
 def _positive(values: Floats) -> Floats:
     return np.where(values > 0, values, np.nan)
 
@@ -105,20 +99,19 @@ def _linear(rows: Rows, text: str, from_magnitude: str = _TO_LINEAR["magnitude"]
 
 
 def _refuse_flux(rows: Rows, luminosity: Expression) -> None:
-    """Refuse a column whose unit shows that the distance has already dimmed it."""
-    unit = luminosity.column and tables.stated_unit(rows.table, luminosity.column)
-    if unit and any(
-        _is_per_area(base, power) for base, power in zip(unit.bases, unit.powers, strict=True)
-    ):
-        raise InputError(
-            f"{rows.table.meta['label']}, column '{luminosity.column}' is a flux at Earth, in "
-            f"{unit}. Beside --distance or --redshift, --weight is a luminosity: "
-            "give --flux instead."
-        )
-
-
-def _is_per_area(base: units.UnitBase, power: float) -> bool:
-    return bool(base.is_equivalent("Jy") or (base.is_equivalent("m") and power == -2))
+    """Refuse weights from one column, if its unit shows that the distance has dimmed it."""
+    columns = luminosity.columns()
+    unit = tables.stated_unit(rows.table, columns[0]) if len(columns) == 1 else None
+    if unit and not isinstance(unit, MagUnit):  # A magnitude may be an absolute one.
+        unit = getattr(unit, "physical_unit", unit)  # Of a logarithm.
+        parts = zip(unit.bases, unit.powers, strict=True)
+        if any(b.is_equivalent("Jy") or (b.is_equivalent("m") and n == -2) for b, n in parts):
+            raise tables.column_error(
+                rows.table,
+                columns[0],
+                f"is a flux at Earth, in {unit}. Beside --distance or --redshift, --weight is a "
+                "luminosity: give --flux instead",
+            )
 
 
 def _multiply(rows: Rows, factors: dict[str, Floats]) -> Floats:
@@ -145,13 +138,10 @@ def _multiply(rows: Rows, factors: dict[str, Floats]) -> Floats:
 def _distance_scatter(rows: Rows, distance: Expression, error: str, per_error: Floats) -> Floats:
     """Return the flux scatter in dex. `per_error` is d ln(distance) per unit of the `error`."""
     column = tables.require_column(rows.table, (), error)
-    if scale_of(rows.table, column) != "linear":
-        raise InputError(
-            f"--distance-error must be linear, in the distance's unit, unlike '{column}'."
-        )
+    require_linear(rows.table, column)
     errors = read_measurements(rows.table, column)
     rows.refuse(column, errors < 0, "is not a standard error")
-    if unit := distance.column and tables.stated_unit(rows.table, distance.column):
+    if unit := _unit(rows, distance):
         errors *= tables.unit_scale(rows.table, column, str(unit))
     # A log-normal distance with this relative error, and flux proportional to distance^-2.
     scatter = 2 * np.sqrt(np.log1p((per_error * errors) ** 2)) / np.log(10)
