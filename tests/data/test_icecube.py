@@ -128,6 +128,8 @@ def test_seasons_are_chosen_by_name(folder):
         ("irfs/IC86_II_effectiveArea", lambda lines: lines[:-7], "cut off"),
         ("events/IC86_II_exp", lambda lines: [*lines[:200], lines[200][:30]], "line 201.*cut off"),
         ("events/IC86_II_exp", lambda lines: [], "no rows"),
+        ("events/IC86_II_exp", lambda lines: [",3,1,10,5,0,0\n", *lines[1:]], "line 1: 6 columns"),
+        ("events/IC86_II_exp", lambda lines: [*lines, "#REF! 3 1 10 5 0 0\n"], "row 501.*finite"),
         ("events/IC86_II_exp", lambda lines: [*lines, "56001 3 1 10 95 0 0\n"], "row 501.*past 90"),
         ("events/IC86_II_exp", lambda lines: [*lines, "56001 3000 1 10 5 0 0\n"], "not log10"),
     ],

@@ -11,6 +11,7 @@ from nubayes.arrays import Floats, Mask
 from nubayes.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
+_CELL_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # As spreadsheets write them; no comment.
 
 
 def read_rows(path: Path, widths: tuple[int, ...], names: tuple[str, ...] = ()) -> Floats:
@@ -29,6 +30,8 @@ def read_rows(path: Path, widths: tuple[int, ...], names: tuple[str, ...] = ()) 
         nonlocal number, line
         for line in file:
             number += 1
+            if "#" in line:
+                line = _CELL_ERROR.sub("nan", line)
             comma = "." if ";" in line else " "  # Between semicolons, commas are decimal ones.
             yield line.replace('"', "").replace(",", comma).replace(";", " ")
 
@@ -41,6 +44,11 @@ def read_rows(path: Path, widths: tuple[int, ...], names: tuple[str, ...] = ()) 
         else:
             raise InputError(f"{path} holds no rows of numbers. Fetch it again.")
         _check_order(header, names, path)
+        if (width := len(_fields(first))) not in widths:
+            expected = " or ".join(map(str, widths))
+            raise InputError(
+                f"{path}, line {number}: {width} columns, where a release has {expected}."
+            )
         try:
             rows = np.loadtxt(itertools.chain([first], rest), ndmin=2)
         except ValueError as error:
@@ -48,9 +56,6 @@ def read_rows(path: Path, widths: tuple[int, ...], names: tuple[str, ...] = ()) 
                 f"{path}, line {number}: '{' '.join(line.split())[:120]}' is not a full row of "
                 "plain numbers. Mend it, or if the file is cut off, fetch it again."
             ) from error
-    if rows.shape[1] not in widths:
-        expected = " or ".join(map(str, widths))
-        raise InputError(f"{path} has {rows.shape[1]} columns, where a release has {expected}.")
     refuse_rows(np.asarray(~np.isfinite(rows).all(axis=1)), path, "a value is not a finite number")
     return rows
 
@@ -61,9 +66,13 @@ def refuse_rows(bad: Mask, path: Path, problem: str) -> None:
         raise InputError(f"{path}, data row {np.argmax(bad) + 1}: {problem}. Mend or remove it.")
 
 
+def _fields(line: str) -> list[str]:
+    return line.partition("#")[0].split()
+
+
 def _is_data(line: str) -> bool:
     """Tell a row from a header. Half its fields suffice, so that a damaged row is no header."""
-    fields = line.partition("#")[0].split()
+    fields = _fields(line)
     return 0 < len(fields) <= 2 * sum(bool(_NUMBER.fullmatch(field)) for field in fields)
 
 
