@@ -168,7 +168,7 @@ def _parse_fits(stream: io.BytesIO) -> Table:
     """Return the first table, with the descriptions and frames that its headers give."""
     from astropy.io import fits
 
-    with fits.open(stream) as parts:
+    with fits.open(stream, character_as_bytes=True) as parts:
         first = next((p for p in parts if isinstance(p, fits.BinTableHDU | fits.TableHDU)), None)
         if first is None:
             raise ValueError("it holds only images")

@@ -67,6 +67,8 @@ def read_table(source: Any, *, max_rows: int = MAX_ROWS) -> Table:
 
 def select_rows(table: Table, keep: Mask) -> Table:
     """Return some rows as a table, whose messages name their places in the whole."""
+    if keep.all():
+        return table
     counted = "lines" if "lines" in table.meta else "rows"
     chosen = table[keep]
     chosen.meta = table.meta | {counted: table.meta.get(counted, np.arange(len(keep)) + 1)[keep]}
@@ -246,7 +248,9 @@ def convert(
         texts = _texts(values)
         if marks == ",":  # A point may then mark thousands. Spoil it, so that `parse` decides.
             texts = np.strings.replace(np.strings.replace(texts, ".", "?"), ",", ".")
-        return np.where(texts == "", "nan", texts).astype(float)
+        numbers = np.full(len(texts), np.nan)
+        np.copyto(numbers, texts, casting="unsafe", where=texts != "")
+        return numbers
     return parse_cells(table, column, lambda text: parse(text, marks), problems)
 
 
