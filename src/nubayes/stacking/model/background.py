@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nubayes.arrays import Floats, bin_index
+from nubayes.arrays import Floats, Mask, bin_index
 from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.poles import CAP, PolarCaps, in_caps
@@ -26,6 +26,7 @@ _PRIOR_EVENTS = 30.0  # Bins with fewer events lean on their region, and are til
 _MAX_TILT = 0.9
 _STIFFNESS = 40.0  # One over the prior variance of a log spectrum's second difference.
 _TAIL_EVENTS, _TAIL_SHARE = 100.0, 0.1  # A tail holds at most so many events, and this share.
+_TAIL_RISE = 0.2  # About so much of an event goes to its own cell in a smoothed tail.
 _SEED_EVENTS = 1e-3  # In every bin, so that a spectrum without events has a fit.
 _MAX_STEPS, _TOLERANCE = 100, 1e-3  # Of Newton's method; the second is in events.
 
@@ -38,6 +39,8 @@ class Background:
     ----------
     observed, expected
         Shape (cells,): the events in each cell, and the smoothed estimate of that number.
+    raised
+        Shape (cells,): about what that estimate would be with one more event in the cell.
     tilt, level
         Shape (cells / errors,): the density goes as ``level * (1 + tilt * t)``, with t from -1 to 1
         across the zone.
@@ -51,6 +54,7 @@ class Background:
     binning: Binning
     observed: Floats
     expected: Floats
+    raised: Floats
     tilt: Floats
     level: Floats
     caps: PolarCaps
@@ -70,7 +74,9 @@ class Background:
         inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
         counted = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
-        return cls(binning, nothing, nothing, tilt, level, caps, counted).with_events(events)
+        return cls(binning, nothing, nothing, nothing, tilt, level, caps, counted).with_events(
+            events
+        )
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
         """Return the estimate with further events counted. The shape within the zones stays."""
@@ -80,9 +86,8 @@ class Background:
         row = bin_index(np.radians(ROW_EDGES), events.dec).clip(first[zone], first[zone + 1] - 1)
         row = ROW_GROUP[row]
         np.add.at(counted, (row, events.kind), 1 / (self.shape(events) * _GROUP_AREA[row]))
-        return replace(
-            self, observed=observed, expected=_smooth(observed, self.binning), counted=counted
-        )
+        expected, raised = _smooth(observed, self.binning)
+        return replace(self, observed=observed, expected=expected, raised=raised, counted=counted)
 
     def shape(self, events: ClassifiedEvents) -> Floats:
         """Return the density per steradian of each event, per expected event of its cell."""
@@ -107,10 +112,12 @@ def _place_in_zone(
     return across, 2 * np.pi * height
 
 
-def _smooth(observed: Floats, binning: Binning) -> Floats:
+def _smooth(observed: Floats, binning: Binning) -> tuple[Floats, Floats]:
     """Steady the sparse cells: first each spectrum, then how its bins split by angular error.
 
-    The split leans on the zone's whole region, at that energy and at the two next to it.
+    The split leans on the zone's whole region, at that energy and at the two next to it. Below
+    the tail, no cell falls short of its own count: a soft signal can fill cells that its neighbours
+    call empty, and would be subtracted several times over. Return `expected` and `raised`.
     """
     n_energies, n_errors, edges = binning.n_energies, binning.n_errors, binning.zone_edges
     region = bin_index(binning.region_edges, 0.5 * (edges[1:] + edges[:-1]))
@@ -121,11 +128,15 @@ def _smooth(observed: Floats, binning: Binning) -> Floats:
     prior[:, :, :-1] += 0.5 * regional[:, :, 1:]
     prior = (prior / prior.sum(axis=3, keepdims=True))[region]
     totals = counts.sum(axis=3, keepdims=True)
-    spectra = _smooth_spectra(totals.reshape(-1, n_energies)).reshape(totals.shape)
-    return np.ravel(spectra * (counts + _PRIOR_EVENTS * prior) / (totals + _PRIOR_EVENTS))
+    above = np.cumsum(totals[:, :, ::-1], axis=2)[:, :, ::-1]
+    in_tail = above <= np.minimum(_TAIL_EVENTS, _TAIL_SHARE * above[:, :, :1])
+    spectra = _smooth_spectra(totals.reshape(-1, n_energies), in_tail.reshape(-1, n_energies))
+    split = (counts + _PRIOR_EVENTS * prior) / (totals + _PRIOR_EVENTS)
+    expected = np.maximum(spectra.reshape(totals.shape) * split, np.where(in_tail, 0, counts))
+    return expected.ravel(), np.ravel(expected + np.where(in_tail, _TAIL_RISE, 1))
 
 
-def _smooth_spectra(counts: Floats) -> Floats:
+def _smooth_spectra(counts: Floats, in_tail: Mask) -> Floats:
     """Fit each row's Poisson means, with a penalty on the curvature of its high-energy tail.
 
     The tail's sparse bins then follow a power law through their neighbours. All other bins keep
@@ -133,8 +144,6 @@ def _smooth_spectra(counts: Floats) -> Floats:
     """
     n_energies = counts.shape[1]
     curvature, diagonal = np.diff(np.eye(n_energies), 2, axis=0), np.eye(n_energies)
-    above = np.cumsum(counts[:, ::-1], axis=1)[:, ::-1]
-    in_tail = above <= np.minimum(_TAIL_EVENTS, _TAIL_SHARE * above[:, :1])
     penalty = _STIFFNESS * (curvature.T * in_tail[:, None, 1:-1]) @ curvature
     counts = counts + _SEED_EVENTS
     logs = np.log(counts + 0.1 * in_tail)

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import xlogy
 
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.compiled import kernel
@@ -30,7 +31,9 @@ from nubayes.stacking.model.sphere import solid_angles
 
 #: Each k is shared between its neighbours on this ladder, so that a zone needs few terms.
 RATES = 1e-6 * 8.0 ** np.arange(10)
-_CORE = 0.5  # Of the pairing radius: a point spread's events fill about this disc.
+#: A point spread's faint outskirts fade last, so k is this share of its typical value. The factor
+#: levels the fit's bias on three seasons of tracks; 0.5 or 1 would move it by up to 0.3 sigma.
+_FADING = 0.7
 
 
 class Balance:
@@ -67,14 +70,15 @@ class Balance:
         self._sources = np.zeros((len(self.segment_zone), len(ROW_DECS)))
         np.add.at(self._sources, (segment, bin_index(ROW_EDGES, dec)), share)
         self._sources /= self._sources.sum(axis=1, keepdims=True)
-        self._landing, radii = _landing(signal, binning), binning.typical_radii
+        self._landing, peak = _point_spreads(signal, binning)
 
         # A typical source's share of its zone, over the share of that zone's sky and time in which
         # its events come.
         typical = np.exp(np.bincount(zone, share * np.log(share / duty), binning.n_zones))
-        cores = np.pi * np.radians(_CORE * radii) ** 2
-        contrast = np.outer(typical * solid_angles(binning.zone_edges), 1 / cores)
-        self._contrast = np.tile(contrast, self._landing.shape[2] // len(radii))
+        region = bin_index(binning.region_edges, binning.zone_edges[:-1])
+        self._contrast = (
+            (typical * solid_angles(binning.zone_edges))[:, None] * peak[region] * _FADING
+        )
 
     def misses(self, background: Background) -> "Misses":
         """Return the misses of the events from which `background` was estimated."""
@@ -88,7 +92,7 @@ class Balance:
             1 / expected,
             zone,
         )
-        return Misses(self, seen, self._contrast / (expected + 1))  # A source's event would count.
+        return Misses(self, seen, self._contrast / background.raised.reshape(expected.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,22 +126,31 @@ class Misses:
         return self._known[node]
 
 
-def _landing(signal: SignalTables, binning: Binning) -> Floats:
-    """Return the share of a source's events in each row about its own.
+def _point_spreads(signal: SignalTables, binning: Binning) -> tuple[Floats, Floats]:
+    """Return what the point spreads give, by region and by set and class.
 
-    The shape is (regions, rows, sets x classes). A ring is uniform in its bearing, so its
-    declinations follow the arcsine law.
+    Returns
+    -------
+    landing
+        Shape (regions, rows, sets x classes): the share of a source's events in each row about its
+        own. A ring is uniform in its bearing, so its declinations follow the arcsine law.
+    density
+        Shape (regions, sets x classes): per steradian, at a typical event. It is a geometric mean.
     """
-    height, offsets = np.diff(ROW_EDGES)[0], (np.arange(binning.rings) + 0.5) / binning.rings
-    radii = binning.typical_radii
-    reach = math.ceil(radii.max() / height)
+    height, radii = np.diff(ROW_EDGES)[0], binning.typical_radii
+    offsets, reach = (
+        (np.arange(binning.rings) + 0.5) / binning.rings,
+        math.ceil(radii.max() / height),
+    )
+    profile = at_gamma(signal.profile, TYPICAL_GAMMA).astype(float)
+    profile = profile.reshape(binning.n_regions, -1, len(radii), binning.rings)
+    profile = profile.repeat(binning.energy_bins_per_profile, axis=1)  # region, energy, error, ring
+    shares = profile * offsets / (profile @ offsets)[..., None]
     edges = height * (np.arange(-reach, reach + 2) - 0.5)
-    sines = edges / np.outer(radii, offsets)[..., None]
-    by_ring = np.diff(np.arcsin(sines.clip(-1, 1))) / np.pi  # error, ring, row
-    shape = (binning.n_regions, -1, len(radii), binning.rings)
-    rings = offsets * at_gamma(signal.profile, TYPICAL_GAMMA).reshape(shape)
-    by_row = np.einsum("gper,erd->gdpe", rings / rings.sum(axis=3, keepdims=True), by_ring)
-    return np.reshape(by_row.repeat(binning.energy_bins_per_profile, 2), (*by_row.shape[:2], -1))
+    by_ring = np.diff(np.arcsin((edges / np.outer(radii, offsets)[..., None]).clip(-1, 1))) / np.pi
+    landing = np.einsum("gper,erd->gdpe", shares, by_ring, order="C")
+    density = np.exp(xlogy(shares, profile).sum(axis=3)) / np.radians(radii) ** 2
+    return landing.reshape(*landing.shape[:2], -1), density.reshape(len(density), -1)
 
 
 @kernel

@@ -135,7 +135,7 @@ class Field:
     def pair_alone(self, events: ClassifiedEvents) -> Pairs:
         """Pair further events, each as if it were the only one added to the background."""
         reach = find_reach(self._index, events)
-        return self._pair(events, reach, self.detector.background.expected + 1)
+        return self._pair(events, reach, self.detector.background.raised)
 
     def _pair(self, events: ClassifiedEvents, reach: Reach, expected: Floats) -> Pairs:
         binning = self.detector.binning

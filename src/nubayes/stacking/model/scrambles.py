@@ -17,7 +17,7 @@ _MUON_SKY = np.radians(-5.0)  # South of it, the rate swings most.
 
 
 class Scrambler(Protocol):
-    """Moves events without changing their declinations or classes."""
+    """Moves events without changing their declinations or classes. `PolarCaps` does the rest."""
 
     @property
     def events(self) -> ClassifiedEvents:
@@ -117,9 +117,8 @@ class TimeScrambler:
 def _in_uptime(seasons: tuple[Season, ...], events: ClassifiedEvents) -> Mask:
     inside = np.zeros(len(events.mjd), bool)
     for number, season in enumerate(seasons):
-        own, (start, stop) = events.season == number, season.uptime.T
-        run = np.searchsorted(start, events.mjd[own], side="right") - 1
-        inside[own] = (run >= 0) & (events.mjd[own] <= stop[run])
+        own = events.season == number
+        inside[own] = season.is_live(events.mjd[own])
     return inside
 
 

@@ -176,8 +176,8 @@ def _prior(field: Field, options: Options) -> PopulationPrior:
     if options.scaling == "redshift":
         if sources.redshift is None or not np.all(sources.redshift > -1):
             raise InputError(
-                "scaling = 'redshift' needs every source's redshift: give --redshift, with --flux if "
-                "the weights are fluxes at Earth."
+                "scaling = 'redshift' needs every source's redshift: give --redshift, with "
+                "--flux if the weights are fluxes at Earth."
             )
         slope, covariate = EVOLUTION_RANGE, np.log1p(sources.redshift)
     events: float | Callable[..., float]

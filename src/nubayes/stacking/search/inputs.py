@@ -15,7 +15,7 @@ from nubayes.stacking.model.sources.reader import read_catalog
 __all__ = ["open_catalog", "open_release", "read_release"]
 
 
-def open_release(folder: str | Path | None, seasons: Iterable[str] = ()) -> Release:
+def open_release(folder: str | Path | None, seasons: str | Iterable[str] = ()) -> Release:
     """Return `read_release` of a folder, or `simulated_release` if there is none.
 
     Parameters
