@@ -32,7 +32,6 @@ dependencies:
   - pandas>=2.2.2
   - papermill>=2.6
   - platformdirs>=4
-  - pooch>=1.8
   - psutil>=6
   - pydantic>=2.7
   - python-dateutil>=2.9
@@ -42,6 +41,7 @@ dependencies:
   - rich>=13
   - scipy>=1.13
   - typer>=0.18
+  - urllib3>=2
   - xarray>=2024.7
   - pip
   - pip:

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, sparse, stats
 from scipy.special import logsumexp, ndtr
@@ -14,6 +14,8 @@ from nubayes.errors import InputError
 from nubayes.stacking import log_odds, marginal_log_ratio
 from nubayes.stacking.engine.curves import integrate_exp
 from nubayes.stacking.engine.likelihood import fit_total
+from nubayes.stacking.engine.prior import Range
+from nubayes.stacking.engine.statistics import log_average
 from nubayes.stacking.engine.table import RatioTable
 
 LN10 = math.log(10)
@@ -216,3 +218,44 @@ def test_rounding_in_evenly_spaced_nodes_does_not_move_the_integral(step, seed):
     rounded = x * (1 + 4e-16 * np.random.default_rng(seed).normal(size=6))
     exact, found = (integrate_exp(nodes, f, slopes, 1.0, math.inf)[0] for nodes in (x, rounded))
     assert found == pytest.approx(exact, abs=1e-12)
+
+
+def odds_on_a_grid(ratios, medians, scatter, bound):
+    log_scale = np.linspace(-14, math.log(bound), 3001)
+    log_z = [marginal_log_ratio(ratios, np.exp(x) * np.array(medians), scatter) for x in log_scale]
+    logs = log_z + log_scale - math.log(bound)
+    return logs.max() + math.log(integrate.simpson(np.exp(logs - logs.max()), x=log_scale))
+
+
+def test_a_bright_source_of_little_weight_is_not_missed():
+    case = np.c_[np.zeros(127), np.ones(127)], [1, 1e-3], 0.1, 1000
+    assert log_odds(*case) == pytest.approx(odds_on_a_grid(*case), abs=0.01)
+    assert log_odds(*case) > 100
+
+
+@pytest.mark.slow
+@settings(max_examples=25)
+@given(
+    groups=st.lists(
+        st.tuples(st.sampled_from([1, 30]), st.floats(-6, 0), st.integers(0, 60)),
+        min_size=2,
+        max_size=3,
+    ),
+    scatter=st.sampled_from([0.1, 0.3, 0.5]),
+)
+def test_the_odds_hold_for_any_number_of_peaks(groups, scatter):
+    """Each group has so many sources, of one median and with so many events between them."""
+    columns = [
+        column(np.full(-(-events // size), 3.0)) for size, _, events in groups for _ in range(size)
+    ]
+    medians = [10**dex for size, dex, _ in groups for _ in range(size)]
+    case = RatioTable.from_sparse(sparse.block_diag(columns)), medians, scatter, 1e7
+    assert log_odds(*case) == pytest.approx(odds_on_a_grid(*case), abs=0.02)
+
+
+def test_a_cap_on_the_iterations_is_reported():
+    with pytest.warns(RuntimeWarning, match="reached its cap"):
+        log_odds([[3.0]], [1.0], 0.5, 10, tolerance=1e-30)
+    rough = log_average(lambda x: (math.sin(1e4 * x), True), {"x": Range(0, 1)}, 1e-3)
+    smooth = log_average(lambda x: (x, True), {"x": Range(0, 1)}, 1e-3)
+    assert (rough[1], smooth) == (False, (pytest.approx(math.log(math.e - 1)), True))
