@@ -48,7 +48,9 @@ def trial(analysis, rng, events):
         value, _ = event_terms(table.subtraction, n * totals, n * terms, np.empty(len(terms)))
         return value - n * table.exposure @ shares
 
-    if analysis.options.scatter:
+    if not events:
+        limit = np.nan
+    elif analysis.options.scatter:
         seed = int(rng.integers(2**32))
         posterior = sample(sky, analysis.prior, seed=seed, chains=1, draws=200, extend=False)
         limit = posterior.estimate("flux").upper_90 * analysis.skies.events_per_flux(signal)

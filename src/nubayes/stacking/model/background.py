@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nubayes.arrays import Floats, Mask, bin_index
+from nubayes.arrays import Floats, Mask, Singles, bin_index
 from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.poles import CAP, PolarCaps, in_caps
@@ -39,25 +39,26 @@ class Background:
     ----------
     observed, expected
         Shape (cells,): the events in each cell, and the smoothed estimate of that number.
-    raised
-        Shape (cells,): about what that estimate would be with one more event in the cell.
+    in_tail
+        Shape (cells,): whether it lies in a spectrum's high-energy tail, which is smoothed.
     tilt, level
         Shape (cells / errors,): the density goes as ``level * (1 + tilt * t)``, with t from -1 to 1
         across the zone.
     caps
         A further factor around the poles.
-    counted
-        Shape (rows, sets x classes): the count of the whole cell that the events in one thin row of
-        declination imply. It equals `expected` where the estimate holds.
+    in_rows, counted
+        Shape (rows, sets x classes): the events in each thin row of declination, and the count of
+        the whole cell that they imply. That equals `expected` where the estimate holds.
     """
 
     binning: Binning
     observed: Floats
     expected: Floats
-    raised: Floats
+    in_tail: Mask
     tilt: Floats
     level: Floats
     caps: PolarCaps
+    in_rows: Singles
     counted: Floats
 
     @classmethod
@@ -74,9 +75,17 @@ class Background:
         inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
         counted = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
-        return cls(binning, nothing, nothing, nothing, tilt, level, caps, counted).with_events(
-            events
-        )
+        return cls(
+            binning,
+            nothing,
+            nothing,
+            nothing > 0,
+            tilt,
+            level,
+            caps,
+            counted.astype(np.float32),
+            counted,
+        ).with_events(events)
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
         """Return the estimate with further events counted. The shape within the zones stays."""
@@ -86,8 +95,22 @@ class Background:
         row = bin_index(np.radians(ROW_EDGES), events.dec).clip(first[zone], first[zone + 1] - 1)
         row = ROW_GROUP[row]
         np.add.at(counted, (row, events.kind), 1 / (self.shape(events) * _GROUP_AREA[row]))
-        expected, raised = _smooth(observed, self.binning)
-        return replace(self, observed=observed, expected=expected, raised=raised, counted=counted)
+        in_rows = self.in_rows.copy()
+        np.add.at(in_rows, (row, events.kind), 1)
+        expected, in_tail = _smooth(observed, self.binning)
+        return replace(
+            self,
+            observed=observed,
+            expected=expected,
+            in_tail=in_tail,
+            in_rows=in_rows,
+            counted=counted,
+        )
+
+    @property
+    def raised(self) -> Floats:
+        """About what each cell's `expected` would be, with one more event in it."""
+        return self.expected + np.where(self.in_tail, _TAIL_RISE, 1)
 
     def shape(self, events: ClassifiedEvents) -> Floats:
         """Return the density per steradian of each event, per expected event of its cell."""
@@ -112,12 +135,12 @@ def _place_in_zone(
     return across, 2 * np.pi * height
 
 
-def _smooth(observed: Floats, binning: Binning) -> tuple[Floats, Floats]:
+def _smooth(observed: Floats, binning: Binning) -> tuple[Floats, Mask]:
     """Steady the sparse cells: first each spectrum, then how its bins split by angular error.
 
     The split leans on the zone's whole region, at that energy and at the two next to it. Below
     the tail, no cell falls short of its own count: a soft signal can fill cells that its neighbours
-    call empty, and would be subtracted several times over. Return `expected` and `raised`.
+    call empty, and would be subtracted several times over. Return `expected` and `in_tail`.
     """
     n_energies, n_errors, edges = binning.n_energies, binning.n_errors, binning.zone_edges
     region = bin_index(binning.region_edges, 0.5 * (edges[1:] + edges[:-1]))
@@ -133,7 +156,7 @@ def _smooth(observed: Floats, binning: Binning) -> tuple[Floats, Floats]:
     spectra = _smooth_spectra(totals.reshape(-1, n_energies), in_tail.reshape(-1, n_energies))
     split = (counts + _PRIOR_EVENTS * prior) / (totals + _PRIOR_EVENTS)
     expected = np.maximum(spectra.reshape(totals.shape) * split, np.where(in_tail, 0, counts))
-    return expected.ravel(), np.ravel(expected + np.where(in_tail, _TAIL_RISE, 1))
+    return expected.ravel(), in_tail.repeat(n_errors)
 
 
 def _smooth_spectra(counts: Floats, in_tail: Mask) -> Floats:

@@ -17,6 +17,7 @@ _ROW_DECS = np.linspace(-90, 90, _ROWS + 1)[:-1] + 90 / _ROWS
 _LEVEL_EDGES = np.array([0, 0.5, 0.9, 1.2, 1.7, 3.5, 10, np.inf])  # Over the row's mean density.
 _CLUSTERED = 0.05  # Below this share of clustering in the signal's contrast, the bias is under 2%.
 _FEW_SOURCES = 20
+_MOST_GAINED = 1.5  # A zone's few faint sources should not answer for its bright neighbours.
 _BRIGHTEST = 0.95  # The quantile of the sources' counts at which they are capped.
 
 
@@ -29,8 +30,8 @@ class FarEvents:
     level
         Shape (rows, columns): each pixel's level.
     area, excess
-        Shape (zones, levels): the level's share of the zone, and by what share its density exceeds
-        the mean at its declination.
+        Shape (zones, levels): the level's share of the zone, and by how much its density exceeds
+        the mean at its declination, as a share of what the zone's own sources give.
     """
 
     level: NDArray[np.intp]
@@ -40,9 +41,16 @@ class FarEvents:
     @classmethod
     def of(cls, ra: Floats, dec: Floats, counts: Floats, binning: Binning) -> "FarEvents | None":
         """Map them for sources at positions in degrees. Return None if those hardly cluster."""
-        density = _relative_density(ra, dec, counts, binning) if len(ra) >= _FEW_SOURCES else None
-        if density is None:
+        if len(ra) < _FEW_SOURCES:
             return None
+        # With scatter, the many faint sources set the total. The cap keeps a few bright ones from
+        # dominating the map.
+        counts = np.minimum(counts, np.quantile(counts[counts > 0], _BRIGHTEST))
+        share = counts / counts.sum()
+        if (absolute := _density(ra, dec, share, binning)) is None:
+            return None
+        mean = absolute.mean(axis=1, keepdims=True)
+        density = np.where(mean > 1e-12, absolute / mean.clip(1e-12), 1.0).clip(0)
         level, n_levels = bin_index(_LEVEL_EDGES, density), len(_LEVEL_EDGES) - 1
         slot = (bin_index(binning.zone_edges, _ROW_DECS)[:, None] * n_levels + level).ravel()
         pixel_area = np.cos(np.radians(_ROW_DECS)).repeat(_COLUMNS)
@@ -53,6 +61,10 @@ class FarEvents:
 
         area = by_zone_and_level(pixel_area)
         excess = by_zone_and_level(pixel_area * (density.ravel() - 1))
+        # A narrow zone loses many of its far events to its neighbours, and gains theirs.
+        landed = by_zone_and_level(pixel_area * absolute.ravel()).sum(axis=1)
+        sent = np.bincount(bin_index(binning.zone_edges, dec), share, binning.n_zones)
+        excess *= np.minimum(landed / sent.clip(1e-300), _MOST_GAINED)[:, None]
         shares = area / area.sum(axis=1, keepdims=True).clip(1e-300)
         return cls(level, shares, excess / area.clip(1e-300))
 
@@ -68,14 +80,11 @@ def _pixel(ra: Floats, dec: Floats) -> tuple[Indices, Indices]:
     return np.minimum(row, _ROWS - 1), np.minimum(column, _COLUMNS - 1)
 
 
-def _relative_density(ra: Floats, dec: Floats, counts: Floats, binning: Binning) -> Floats | None:
-    """Return a map of the far events over each row's mean, or None if sources hardly cluster."""
+def _density(ra: Floats, dec: Floats, share: Floats, binning: Binning) -> Floats | None:
+    """Return a map of the far events' share per square degree; None if sources hardly cluster."""
     from astropy.coordinates import angular_separation
 
-    # With scatter, the many faint sources set the total. The cap keeps a few bright ones from
-    # dominating the map.
-    counts = np.minimum(counts, np.quantile(counts[counts > 0], _BRIGHTEST))
-    sources, share = np.zeros((_ROWS, _COLUMNS)), counts / counts.sum()
+    sources = np.zeros((_ROWS, _COLUMNS))
     np.add.at(sources, _pixel(np.radians(ra % 360), np.radians(dec)), share)
 
     # Each row of sources is convolved with the point spread's tail, by an FFT in right ascension.
@@ -97,4 +106,4 @@ def _relative_density(ra: Floats, dec: Floats, counts: Floats, binning: Binning)
     from_themselves = (share**2).sum() / binning.near_area
     if from_neighbours < _CLUSTERED * (from_neighbours + from_themselves):
         return None
-    return np.where(mean > 1e-12, density / mean.clip(1e-12), 1.0).clip(0)
+    return density

@@ -59,7 +59,8 @@ class SignalTables:
     log_rate
         Shape (indices, segments, sets): ln of events a day per unit flux.
     probability, far_probability
-        Shape (indices, segments, sets, classes): of events within and beyond their radius.
+        Shape (indices, segments, sets, classes): of events within their radius, and beyond it
+        out to the binning's `far_offsets`.
     profile
         Shape (indices, regions, sets, classes of point spread, rings); it integrates to 1 over the
         unit disc.
@@ -122,7 +123,7 @@ def _fold(
     weights = np.zeros((binning.n_regions, len(counts), *mix.shape[1:]))
     solid_angle = np.diff(np.sin(np.radians(segment_edges)))[:, None, None]
     np.add.at(weights, (bin_index(binning.region_edges, dec), band), mix * solid_angle)
-    within, beyond = counts[..., :-1], counts[..., -1]
+    within, beyond = counts[..., :-2], counts[..., -2]
     return total, mixed(within.sum(axis=4)), mixed(beyond), _profiles(within, weights, binning)
 
 
@@ -141,9 +142,10 @@ def _profiles(counts: Floats, weights: Floats, binning: Binning) -> Floats:
 
 
 def _rebin(smearing: Smearing, binning: Binning) -> Floats:
-    """Return shares by (band, true energy, energy, error, ring); far events get a last ring."""
+    """Return shares by (band, true energy, energy, error, ring); two more rings hold far events."""
     offsets = np.linspace(1e-6, 1, binning.rings + 1) * binning.radii[:, None]
-    ring_edges = np.column_stack([np.log10(offsets), np.full(len(offsets), np.inf)])
+    beyond = np.tile([binning.far_offsets[1], np.inf], (len(offsets), 1))
+    ring_edges = np.log10(np.hstack([offsets, beyond]))
     edges = (binning.energy_edges, np.log10(binning.error_edges), ring_edges)
     fraction = np.diff(smearing.cumulative)
     return _histogram(smearing.first, smearing.last, smearing.boxes, fraction, *edges)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.stacking.engine.table import Subtraction
 from nubayes.stacking.model.background import Background
-from nubayes.stacking.model.balance import RATES, Balance, Misses
+from nubayes.stacking.model.balance import RATES, Balance, Terms
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.far_events import FarEvents
 from nubayes.stacking.model.poles import CAP
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     cell: NDArray[np.intp]  # (classes of events,) among the planned cells
     excess: Floats  # (classes of events,) of far events, over the mean at their declination
     inverse: Floats  # (classes of events,) one over the cell's expected count
-    misses: Misses | None  # None if all sources are brief
+    terms: Terms | None  # None if all sources are brief
 
 
 class SubtractionPlan:
@@ -76,7 +76,6 @@ class SubtractionPlan:
         zone_exposure = np.zeros((binning.n_zones, *signal.log_rate.shape[1:]))
         np.add.at(zone_exposure, (zone, segment), exposure)
         events = zone_exposure * np.exp(signal.log_rate)[:, None]  # index, zone, segment, set
-        events /= events.sum(axis=(2, 3), keepdims=True).clip(1e-300)
         self._near, self._far = _signal_by_cell(events[:, shared], signal)
         cells = np.arange(binning.n_zones * signal.probability[0, 0].size).reshape(len(shared), -1)
         self._cells, self._cell_zone = cells[shared].ravel(), number[shared].repeat(cells.shape[1])
@@ -86,12 +85,13 @@ class SubtractionPlan:
         self._area = area.repeat(cells.shape[1], axis=0)  # (planned cells, levels)
         self._excess = far.excess if far else np.zeros((binning.n_zones, 1))
 
-        self._background, self._misses = background, None
+        self._terms = None
         if self._balanced.any():
+            by_segment = events.sum(axis=1) / events.sum(axis=(1, 2, 3))[:, None, None]
             balance = Balance(
-                sources.dec, segment, zone, share, duty, events.sum(axis=1), signal, binning
+                sources.dec, segment, counts, duty, by_segment, shared, signal, binning
             )
-            self._misses = balance.misses(background)
+            self._terms = Terms(balance, background)
 
     @property
     def counts_all_events(self) -> bool:
@@ -111,27 +111,26 @@ class SubtractionPlan:
         slot_class = np.zeros(len(background.expected) * n_levels, np.int32)
         slot_class[self._cells[cell] * n_levels + level] = np.arange(1, len(cell) + 1)
         zone, term_zone = self._cell_zone[cell], np.arange(1, self._n_zones).repeat(len(RATES))
-        terms = np.zeros(len(term_zone))
+        none = np.zeros(len(term_zone))
         subtraction = Subtraction(
             event_class=slot_class[slot[paired]],
             source_zone=self._source_zone,
             class_zone=np.hstack([0, zone, term_zone], dtype=np.int32),
             share=np.hstack([0, np.zeros(len(cell)), np.tile(-RATES, self._n_zones - 1)]),
-            observed=np.hstack([0, observed[cell, level], terms]),
-            expected=np.hstack([0, expected[cell, level], terms]),
+            observed=np.hstack([0, observed[cell, level], none]),
+            expected=np.hstack([0, expected[cell, level], none]),
             n_zones=self._n_zones,
         )
-        misses = self._misses
-        if misses and background is not self._background:
-            misses = misses.balance.misses(background)
-        inverse = 1 / background.expected[self._cells[cell]]
-        return Layout(
-            subtraction, cell, self._excess[self._cells[cell] // n_classes, level], inverse, misses
-        )
+        terms = self._terms
+        if terms and background is not terms.background:
+            terms = Terms(terms.balance, background)
+        cell_of_all = self._cells[cell]
+        excess = self._excess[cell_of_all // n_classes, level]
+        return Layout(subtraction, cell, excess, 1 / background.expected[cell_of_all], terms)
 
     def subtraction(self, layout: Layout, gamma: float) -> Subtraction:
         """Return a sky's subtraction at a spectral index."""
-        if layout.misses is None:
+        if layout.terms is None:
             return layout.subtraction
         signal = at_gamma(self._near, gamma)[layout.cell]
         if self._far_events:
@@ -139,7 +138,7 @@ class SubtractionPlan:
         share, observed = layout.subtraction.share.copy(), layout.subtraction.observed.copy()
         share[1 : 1 + len(signal)] = signal * layout.inverse
         observed[1 + len(signal) :] = np.ravel(
-            -at_gamma(layout.misses, gamma)[self._balanced] / RATES
+            at_gamma(layout.terms, gamma)[self._balanced] / RATES
         )
         return layout.subtraction._replace(share=share, observed=observed)
 
@@ -149,6 +148,7 @@ def _signal_by_cell(events: Floats, signal: SignalTables) -> tuple[Singles, Sing
 
     `events` has shape (indices, zones, segments, sets), and the results have (indices, cells).
     """
+    events = events / events.sum(axis=(2, 3), keepdims=True).clip(1e-300)
     weights = events.transpose(0, 3, 1, 2)  # index, set, zone, segment
 
     def averaged(probability: Singles) -> Singles:
