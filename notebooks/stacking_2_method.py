@@ -138,14 +138,15 @@ print(overlap.sub(overlap.pop("exact"), axis=0).abs().max().round(2).to_string()
 # Now a catalogue on a simulated detector with heavy-tailed errors. The signal is drawn from the
 # detector's response tables, with fluxes that scatter about the weights. The odds and the classical
 # fit are both calibrated on scrambles of the right ascensions; small p-values are measured by
-# importance sampling.
+# importance sampling. The prior on the signal is uniform, as in the paper. It is so wide that $\ln
+# O$ is far below what the default prior of a search gives.
 
 # %%
 catalog = stacking.simulated_catalog(n_sources, seed)
 release, true_flux = stacking.with_signal(
     stacking.simulated_release(), catalog, n_signal, gamma=gamma, scatter_dex=scatter, seed=seed
 )
-analysis = stacking.Analysis(catalog, release, stacking.Options(scatter=scatter))
+analysis = stacking.Analysis(catalog, release, stacking.Options(scatter=scatter, prior="uniform"))
 result = stacking.stack(analysis, trials=trials, seed=seed)
 print(*text.stack_lines(result.summary), f"True flux: {true_flux.sum():.3g}.", sep="\n")
 

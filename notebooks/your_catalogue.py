@@ -2,7 +2,7 @@
 # # Your catalogue
 #
 # Do your sources emit neutrinos? Set `catalog` to a table with `ra` and `dec`, and `data` to a
-# public IceCube release (`nubayes fetch 14-year --out tracks`). Without them, the notebook makes up
+# public IceCube release (`nubayes fetch --out tracks`). Without them, the notebook makes up
 # sources and events, and every output says so.
 #
 # `nubayes stack CATALOG --data DIR --out DIR` does the same from the command line.
@@ -40,7 +40,10 @@ use_style()
 # ## The search
 #
 # Decide on the weights, the scatter and the index *before* you look at the result: each choice that
-# you try is a trial. With real data, finished trials are kept in the cache folder, so a run that
+# you try is a trial. `columns` chooses rows and weights: `where` is a condition on the table's
+# columns, and `weight` is a column or arithmetic on columns.
+#
+# With real data, finished trials are kept in the cache folder, so a run that
 # is interrupted goes on where it stopped.
 
 # %%

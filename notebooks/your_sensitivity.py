@@ -10,7 +10,7 @@
 # %% tags=["parameters"]
 catalog = None
 data = None
-columns = None  # For read_catalog, such as {"weight": "flux"}.
+columns = None  # For read_catalog, such as {"weight": "L / dist**2", "where": "z < 0.05"}.
 seasons = []
 gamma = 2.5  # The analysis's index: 1 to 4, or "free".
 scatter = 0.5  # The analysis's scatter: dex, or "free".
@@ -44,11 +44,11 @@ shared = {"precision": precision, "seed": seed, "resources": resources}
 # %% [markdown]
 # ## Sensitivity and discovery potential
 #
-# At the sensitivity, 90% of trials exceed the background's median. At a discovery potential, half
-# exceed the value that the background reaches with the one-sided probability of 3σ or 5σ. Those
-# values are measured by importance sampling, not extrapolated. Here the true fluxes follow the
-# weights exactly, which favours the classical fit. Its sensitivity can still be the worse one:
-# its median is often TS = 0, which is harder to exceed.
+# At the sensitivity, 90% of trials exceed the background's median. The fit's median is often TS =
+# 0, which fewer than half of the background trials exceed; the odds are then held to the same rate.
+# At a discovery potential, half exceed the value that the background reaches with the one-sided
+# probability of 3σ or 5σ. Those values are measured by importance sampling, not extrapolated. Here
+# the true fluxes follow the weights exactly, which favours the classical fit.
 
 # %%
 result = stacking.sensitivity(

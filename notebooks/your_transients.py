@@ -2,15 +2,16 @@
 # # Your transients
 #
 # Did supernovae, tidal disruptions or flares emit neutrinos while they shone? Give each source a
-# window in the columns `start` and `stop`, as MJD or ISO dates. Set `catalog` and `data` as in
-# *Your catalogue*. Without them, sources and events are simulated.
+# window in the columns `start` and `stop`, as MJD or ISO dates, or give a `start` and a `duration`
+# in `columns`. Set `catalog` and `data` as in *Your catalogue*. Without them, sources and events
+# are simulated.
 #
 # `nubayes stack` and `nubayes sensitivity` read the same columns.
 
 # %% tags=["parameters"]
 catalog = None
 data = None
-columns = None  # For read_catalog, such as {"start": "t0", "stop": "t1", "distance": "d"}.
+columns = None  # For read_catalog, such as {"start": "t0", "duration": "10 d", "distance": "d"}.
 seasons = []
 gamma = 2.0  # 1 to 4, or "free".
 scatter = 0.5  # dex, or "free".
@@ -52,7 +53,7 @@ if not catalog:
     if not data:
         release, _ = stacking.with_signal(release, sources, 8, gamma=2.0, seed=seed)
 if sources.start is None:
-    raise InputError("The catalogue has no time windows. Add the columns start and stop.")
+    raise InputError("The catalogue has no time windows. Add start, and stop or a duration.")
 model = stacking.Options(gamma=gamma, scatter=scatter, **(options or {}))
 analysis = stacking.Analysis(sources, release, model)
 print(*analysis.notes, sep="\n")

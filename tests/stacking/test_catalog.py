@@ -16,7 +16,7 @@ from nubayes.errors import InputError
 from nubayes.stacking import Catalog, read_catalog
 
 TXS, NGC = (77.358186, 5.693148), (40.669629, -0.013281)
-MAGNITUDES = ["Vmag", "Mag V", "phot_g_mean_mag", "magV", "W1 [mag]", "MAG_AUTO"]
+MAGNITUDES = ["Vmag", "Mag V", "phot_g_mean_mag", "magV", "W1 [mag]", "MAG_AUTO", "W1mpro", "m_V"]
 LOGARITHMS = ["logL", "log10(F)", "lg L", "flux_log", "LOG_LX"]
 
 

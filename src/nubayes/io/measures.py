@@ -16,7 +16,8 @@ _LIMIT_SIGNS = ("<", ">", "≤", "≥")
 _LIMIT_NAMES = ("l_{}", "{}_lim", "{}_limit", "{}_ul", "{}_is_ul", "is_ul")  # CDS to Gammapy.
 _FLAG_NAMES = ("f_{}", "{}_flag")  # In these, "true" may mean anything.
 _SCALE_WORDS: dict[Scale, str] = {
-    "magnitude": r"(?i:(mag|magnitude)s?(?![a-z])|^mag[a-z]$)|[Mm]ag[A-Z]",
+    "magnitude": r"(?i:(mag|magnitude)s?(?![a-z])|^mag[a-z]$)|[Mm]ag[A-Z]"
+    r"|mpro$|^[mM]_[UBVRIJHKGugriz]$",  # As WISE's W1mpro, and m_V.
     "ln": r"(?<![A-Za-z])ln(?![a-z])",
     "log10": r"(?<![A-Za-z])((?i:log)|(?i:lg|dex)(?![a-z]))|[a-z]Log",
 }
