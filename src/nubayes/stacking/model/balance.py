@@ -8,7 +8,7 @@ by a few percent, which is a whole standard deviation for a deep catalogue.
 So each event's ratios are averaged over right ascension, to u_i for one signal event of the zone.
 In class c they add up to d_c more than the class's exposure. For T events in the zone,
 
-    ln L  +=  - sum_c d_c g(k_c)  -  sum_i v_i^2 dg/dk,      g(k) = ln(1 + k T) / k,
+    ln L  +=  - sum_c d_c g(k_c) - sum_i v_i^2 g'(k_c + |v_i| / 2),     g(k) = ln(1 + k T) / k,
 
 where v_i is u_i less the share that is subtracted from its class. While ``k T`` is small, the terms
 are ``-d T + v^2 T^2 / 2``: they leave the likelihood of the right ascensions alone, which is all
@@ -22,17 +22,19 @@ from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
+from scipy.special import xlogy
 
 from nubayes.arrays import Floats, Indices, Mask, Singles, bin_index
 from nubayes.compiled import kernel
 from nubayes.stacking.model.background import ROW_DECS, Background
 from nubayes.stacking.model.binning import Binning
-from nubayes.stacking.model.footprint import Footprint, footprint, typical_density
-from nubayes.stacking.model.signal import SignalTables
+from nubayes.stacking.model.footprint import FOOTPRINT_GAMMAS, Footprint, footprint, typical_density
+from nubayes.stacking.model.signal import GAMMAS, SignalTables
 from nubayes.stacking.model.sphere import solid_angles
 
+_STEP = 8.0
 #: Each k is shared between its neighbours on this ladder, so that a zone needs few terms.
-RATES = 1e-5 * 8.0 ** np.arange(12)
+RATES = 1e-5 * _STEP ** np.arange(12)
 #: k is T's factor in a typical event's ``n_j r_ij``, times one of these: below and in the spectra's
 #: tails. They were chosen to level the fit's bias on real tracks; see docs/stacking-methods.md.
 _FADING, _TAIL_FADING = 0.7, 1.4
@@ -74,7 +76,7 @@ class Balance:
         # A row's second-order terms go with the zone that gives most of its signal.
         row, _, reaching, landing = self.footprint
         given = np.zeros((len(ROW_DECS), binning.n_zones))
-        weight = np.bincount(segment, counts)[reaching] * landing.sum(axis=1, dtype=float)
+        weight = np.bincount(segment, counts)[reaching] * landing.sum(axis=(1, 2), dtype=float)
         np.add.at(given, (row, self.segment_zone[reaching]), weight)
         self.row_owner = given.argmax(axis=1).astype(np.int32)
 
@@ -84,6 +86,7 @@ class Balance:
         density = typical_density(signal, binning)[region]
         self.contrast = solid_angles(binning.zone_edges)[:, None] * density
         share = counts / np.bincount(zone, counts)[zone]
+        self.typical_share = np.exp(np.bincount(zone, xlogy(share, share / duty), binning.n_zones))
         self.spread = np.zeros((binning.n_zones, len(RATES), len(RATES)))
         for step, rate in enumerate(RATES):
             lower, rest = _on_ladder(rate * share / duty)
@@ -111,8 +114,9 @@ class Terms:
         balance, background, shape = self.balance, self.background, self.balance.contrast.shape
         events = balance.events[node]
         signal = np.reshape(events[..., None] * balance.probability[node], (len(events), -1))
-        moments = _moments(
+        exposure, misses, squares, cubes = _moments(
             balance.footprint,
+            float(np.interp(GAMMAS[node], FOOTPRINT_GAMMAS, (0, 1))),
             signal,
             balance.segment_zone,
             balance.row_owner,
@@ -121,17 +125,22 @@ class Terms:
             background.counted,
             1 / background.expected.reshape(shape),
         )
-        totals = np.bincount(balance.segment_zone, events.sum(axis=1), shape[0]).astype(float)
+        total = np.bincount(balance.segment_zone, events.sum(axis=1), shape[0])[:, None].clip(
+            1e-100
+        )
         fading = np.where(background.in_tail, _TAIL_FADING, _FADING) / background.raised
-        by_rate = _by_rate(*moments, balance.contrast * fading.reshape(shape), totals)
-        first, second = np.einsum("azk,zkl->azl", by_rate, balance.spread)
-        # dg/dk is the difference of g between neighbouring steps, over that of their rates.
-        return np.asarray(np.diff(second[:, :-1] / np.diff(RATES), prepend=0, append=0) - first)
+        rate = exposure / total * balance.contrast * fading.reshape(shape)
+        first = np.einsum("zk,zkl->zl", _by_rate(misses / total, rate), balance.spread)
+        rate = rate * balance.typical_share[:, None] + 0.5 * cubes / squares.clip(1e-300) / total
+        # g' is the difference of g between neighbouring steps, over that of their rates.
+        second = _by_rate(squares / total**2, rate / math.sqrt(_STEP))[:, :-1] / np.diff(RATES)
+        return np.asarray(np.diff(second, prepend=0, append=0) - first)
 
 
 @kernel
 def _moments(
     footprint: Footprint,
+    softness: float,
     signal: Floats,
     segment_zone: Indices,
     row_owner: Indices,
@@ -139,48 +148,52 @@ def _moments(
     in_rows: Singles,
     counted: Floats,
     inverse: Floats,
-) -> tuple[Floats, Floats, Floats]:
-    """Return the exposure, d and the sum of v^2, by zone and class, for `signal` by segment."""
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return the exposure, d, and the sums of v^2 and |v|^3, by zone and class.
+
+    `softness` runs from 0 to 1 between the footprint's indices, `signal` is by segment and class,
+    and `inverse` is one over the background's expected counts.
+    """
     n_classes = signal.shape[1]
-    exposure, misses, squares = np.zeros((3, *inverse.shape))
+    exposure, misses, squares, cubes = np.zeros((4, *inverse.shape))
     for segment, zone in enumerate(segment_zone):
         exposure[zone] += signal[segment]
     in_row = np.zeros(n_classes)  # The sum of u over the row's events.
     for entry, row in enumerate(footprint.row):
         segment, zone = footprint.segment[entry], footprint.row_zone[entry]
-        own, landing = signal[segment], footprint.landing[entry]
+        own, hard, soft = signal[segment], footprint.landing[entry, 0], footprint.landing[entry, 1]
         miss = misses[segment_zone[segment]]
         for c in range(n_classes):
-            paid = own[c] * landing[c] * counted[row, c] * inverse[zone, c]
+            landing = hard[c] + softness * (soft[c] - hard[c])
+            paid = own[c] * landing * counted[row, c] * inverse[zone, c]
             miss[c] += paid
             in_row[c] += paid
         if entry == len(footprint.row) - 1 or footprint.row[entry + 1] != row:
             for c in range(n_classes):
                 share = exposure[zone, c] * inverse[zone, c] if subtracted[zone] else 0.0
-                excess = in_row[c] - in_rows[row, c] * share
-                squares[row_owner[row], c] += excess * excess / max(in_rows[row, c], 1)
+                count = in_rows[row, c]
+                v = abs(in_row[c] / max(count, 1) - share)
+                squares[row_owner[row], c] += count * v * v
+                cubes[row_owner[row], c] += count * v * v * v
                 in_row[c] = 0
-    return exposure, misses - exposure, squares
+    return exposure, misses - exposure, squares, cubes
 
 
 @kernel
-def _by_rate(
-    exposure: Floats, misses: Floats, squares: Floats, contrast: Floats, totals: Floats
-) -> tuple[Floats, Floats]:
-    """Return the sums of d and of v^2 at each of the `RATES`, for one event in each zone."""
-    first, second = np.zeros((len(totals), len(RATES))), np.zeros((len(totals), len(RATES)))
-    for zone, c in np.ndindex(exposure.shape):
-        if exposure[zone, c] > 0:
-            lower, rest = _on_ladder(exposure[zone, c] / totals[zone] * contrast[zone, c])
-            for step, part in ((lower, 1 - rest), (lower + 1, rest)):
-                first[zone, step] += part * misses[zone, c] / totals[zone]
-                second[zone, step] += part * squares[zone, c] / totals[zone] / totals[zone]
-    return first, second
+def _by_rate(values: Floats, rates: Floats) -> Floats:
+    """Return each zone's sum of the classes' values, at each of the `RATES`."""
+    sums = np.zeros((len(values), len(RATES)))
+    for zone, c in np.ndindex(values.shape):
+        if values[zone, c] != 0:
+            lower, rest = _on_ladder(rates[zone, c])
+            sums[zone, lower] += values[zone, c] * (1 - rest)
+            sums[zone, lower + 1] += values[zone, c] * rest
+    return sums
 
 
 @register_jitable
 def _on_ladder(rate: Any) -> tuple[Any, Any]:
     """Return the step of `RATES` below a rate, and the share that goes to the next step."""
-    place = np.log(np.maximum(rate / RATES[0], 1)) / math.log(RATES[1] / RATES[0])
+    place = np.log(np.maximum(rate / RATES[0], 1)) / math.log(_STEP)
     place = np.minimum(place, len(RATES) - 1.001)
     return np.int64(place), place % 1

@@ -12,6 +12,9 @@ from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.signal import SignalTables, at_gamma
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
 
+#: The footprint is tabulated at a hard and a soft index, and is linear between them.
+FOOTPRINT_GAMMAS = (2.0, 3.5)
+
 
 class Footprint(NamedTuple):
     """One entry for each thin row of the background that a segment's sources reach, by row."""
@@ -19,7 +22,7 @@ class Footprint(NamedTuple):
     row: Indices  # (entries,)
     row_zone: Indices  # (entries,)
     segment: Indices  # (entries,)
-    landing: Singles  # (entries, sets x classes) the share of the segment's events of that class
+    landing: Singles  # (entries, 2 indices, sets x classes) the share of the segment's events
 
 
 def footprint(
@@ -36,7 +39,8 @@ def footprint(
     edges = height * (np.append(steps, reach + 1) - 0.5)
     sines = edges / np.outer(radii, _ring_offsets(binning))[..., None]
     by_ring = np.diff(np.arcsin(sines.clip(-1, 1))) / np.pi  # error, ring, step
-    by_step = np.einsum("gper,erd->gdpe", _rings(signal, binning)[1], by_ring)
+    rings = [_rings(signal, binning, gamma)[1] for gamma in FOOTPRINT_GAMMAS]
+    by_step = np.einsum("igper,erd->gdipe", rings, by_ring)
     by_step = by_step.reshape(binning.n_regions, len(steps), -1)
 
     sources = np.zeros((len(ROW_DECS), segment.max() + 1))
@@ -57,12 +61,14 @@ def footprint(
         own = region[reaching] == number
         landing[own] = leading[row[own], reaching[own]] @ shares
     indices = row, bin_index(binning.zone_edges, ROW_DECS[row]), reaching
-    return Footprint._make([*(index.astype(np.int32) for index in indices), landing])
+    return Footprint._make(
+        [*(index.astype(np.int32) for index in indices), landing.reshape(len(row), 2, -1)]
+    )
 
 
 def typical_density(signal: SignalTables, binning: Binning) -> Floats:
     """Return the point spread's geometric mean per sr, of shape (regions, sets x classes)."""
-    profile, shares = _rings(signal, binning)
+    profile, shares = _rings(signal, binning, TYPICAL_GAMMA)
     density = np.exp(xlogy(shares, profile).sum(axis=3)) / np.radians(binning.typical_radii) ** 2
     return np.reshape(density, (binning.n_regions, -1))
 
@@ -71,9 +77,9 @@ def _ring_offsets(binning: Binning) -> Floats:
     return (np.arange(binning.rings) + 0.5) / binning.rings
 
 
-def _rings(signal: SignalTables, binning: Binning) -> tuple[Floats, Floats]:
+def _rings(signal: SignalTables, binning: Binning, gamma: float) -> tuple[Floats, Floats]:
     """Return the profiles, and the rings' shares of events, by region, energy, error and ring."""
-    profile = at_gamma(signal.profile, TYPICAL_GAMMA).astype(float)
+    profile = at_gamma(signal.profile, gamma).astype(float)
     profile = profile.reshape(binning.n_regions, -1, binning.n_errors, binning.rings)
     profile, offsets = profile.repeat(binning.energy_bins_per_profile, 1), _ring_offsets(binning)
     return profile, profile * offsets / (profile @ offsets)[..., None]
