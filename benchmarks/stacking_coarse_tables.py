@@ -1,8 +1,9 @@
 """How far smearing tables with three bands of declination bias a source's index and flux.
 
-Signal is drawn from the fine tables of one release, and fitted with those, with the three-band
-tables of a second release as they are listed, and with the same after slicing. make_decade.py
-builds both releases, the second with --three-bands.
+Signal follows the fine tables of one release. It is fitted with the three-band tables of a second
+release, as they are listed and after slicing. make_decade.py builds both releases, the second with
+--three-bands. Each fit maximises the expected likelihood, so nothing is drawn, and there is one fit
+for every stretch of declination in which no table changes.
 """
 
 from dataclasses import replace
@@ -11,53 +12,54 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
 from stacking_inputs import parser
 
-from nubayes.stacking import Analysis, Catalog, Options, Resources, read_release, with_signal
+from nubayes.arrays import bin_index
+from nubayes.stacking import read_release
 from nubayes.stacking.model.detector import Detector
-from nubayes.stacking.model.injection import Injector
-from nubayes.stacking.model.sources.spectrum import PIVOT_GEV, Spectrum
-from nubayes.stacking.search.steps import classical_fit
-from nubayes.stacking.trials.runner import Runner
-from nubayes.stacking.trials.series import Series, one_by_one
+from nubayes.stacking.model.signal import GAMMAS, at_gamma
+from nubayes.stacking.model.sources.spectrum import PIVOT_GEV
+from nubayes.stacking.model.sphere import solid_angles
 
-DECLINATIONS = np.array([-75.0, -60, -45, -30, -20, -15, -12, -8, -4, 5, 20, 45, 60, 80])
-#: Expected signal events. The northern sky has far more background at a soft source's energies.
-EVENTS = np.where(DECLINATIONS < -5, 150, 500)
-TABLES = ("fine", "listed", "sliced")
-QUANTITIES = ("index - truth", "flux / truth at 1 TeV", "flux / truth at 100 TeV")
-KEYS = pd.MultiIndex.from_product([TABLES, DECLINATIONS, QUANTITIES])
-COLUMNS = tuple(map(str, KEYS))
+RANGES = [-90, -70, -56, -28, -14.5, -9, 0, 64, 90]
+REQUIRED = 0.15
 
 
-def simulate(context, rng):
-    """Let all sources shine in one sky, far apart, and fit each alone with each kind of table."""
-    release, responses, gamma = context
-    count = len(DECLINATIONS)
-    ra = np.arange(count) * 137.5 % 360
-    sources = Catalog(DECLINATIONS.astype(str), ra, DECLINATIONS, np.ones(count))
-    acceptance = Injector(release, sources, Spectrum(), gamma).acceptance
-    sources = replace(sources, weight=EVENTS / acceptance)
-    seed = int(rng.integers(2**32))
-    data, fluxes = with_signal(release, sources, int(EVENTS.sum()), gamma=gamma, seed=seed)
-    values = []
-    for tables in TABLES:
-        detector = Detector(replace(data, responses=responses[tables]))
-        for number, flux in enumerate(fluxes):
-            analysis = Analysis(sources.select([number]), detector, Options(scatter=0))
-            sky = analysis.field.observed()
-            fit = classical_fit(analysis, sky, analysis.statistics(sky))
-            bias, ratio = fit.gamma - gamma, fit.flux / flux
-            values += [bias, np.log(ratio), np.log(ratio * (1e5 / PIVOT_GEV) ** -bias)]
-    return dict(zip(COLUMNS, values, strict=True))
+def expected_events(detector, dec):
+    """Return the signal per unit flux, for each index, and the background, by class and ring."""
+    signal, binning = detector.signal, detector.binning
+    days = np.bincount(detector.season_set, [s.livetime_days for s in detector.release.seasons])
+    segment, zone = bin_index(signal.segment_edges, dec), bin_index(binning.zone_edges, dec)
+    energy, error = np.divmod(np.arange(binning.n_classes), binning.n_errors)
+    spread = energy // binning.energy_bins_per_profile * binning.n_errors + error
+    rings = np.pi * np.diff(np.linspace(0, 1, binning.rings + 1) ** 2)
+    profile = signal.profile[:, bin_index(binning.region_edges, dec)][:, :, spread] * rings
+    rate = np.exp(signal.log_rate[:, segment]) * days
+    events = (rate[..., None] * signal.probability[:, segment])[..., None] * profile
+    counts = detector.background.expected.reshape(binning.n_zones, -1, binning.n_classes)[zone]
+    discs = counts * np.radians(binning.radii[error]) ** 2 / solid_angles(binning.zone_edges)[zone]
+    return rate.sum(axis=1), events.reshape(len(GAMMAS), -1), np.outer(discs, rings).ravel() + 1e-9
 
 
-def summary(quantity, values):
-    """Return the mean and its error; for fluxes, which come as logarithms, the geometric mean."""
-    mean, error = np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values))
-    if quantity == QUANTITIES[0]:
-        return f"{mean:+.2f} +- {error:.2f}"
-    return f"{np.exp(mean):.2f} +- {np.exp(mean) * error:.2f}"
+def expected_fit(truth, model, dec, gamma):
+    """Return the index's error, and the flux at 100 TeV over the true one."""
+    rate, signal, background = expected_events(truth, dec)
+    # The northern sky has far more background at a soft source's energies.
+    true_flux = (150 if dec < -5 else 500) / at_gamma(rate, gamma)
+    observed = background + true_flux * at_gamma(signal, gamma)
+    nearby = np.abs(GAMMAS - gamma) < 0.7
+    signal = expected_events(model, dec)[1][nearby]
+    flux = (observed - background).sum() / signal.sum(axis=1, keepdims=True)
+    for _ in range(6):  # Newton's method.
+        share = flux * signal / (flux * signal + background)
+        slope = share @ observed - (flux * signal).sum(axis=1)
+        flux *= np.exp(slope / (share**2 @ observed)).clip(0.5, 2)[:, None]
+    likelihood = np.log1p(flux * signal / background) @ observed - (flux * signal).sum(axis=1)
+    grid = np.linspace(*GAMMAS[nearby][[0, -1]], 1301)
+    best = grid[CubicSpline(GAMMAS[nearby], likelihood)(grid).argmax()]
+    ratio = np.exp(np.interp(best, GAMMAS[nearby], np.log(flux[:, 0] / true_flux)))
+    return best - gamma, ratio * (1e5 / PIVOT_GEV) ** (gamma - best)
 
 
 if __name__ == "__main__":
@@ -65,17 +67,19 @@ if __name__ == "__main__":
     command.add_argument("coarse", type=Path, help="The same release with three bands.")
     command.add_argument("--gamma", type=float, nargs="+", default=[2.0, 3.0])
     command.add_argument("--seasons", nargs="+", default=[])
-    command.add_argument("--simulations", type=int, default=40)
     arguments = command.parse_args()
     release = read_release(arguments.release, arguments.seasons)
     with patch("nubayes.data.icecube.with_thresholds", lambda response: response):
         listed = read_release(arguments.coarse, arguments.seasons)
     sliced = read_release(arguments.coarse, arguments.seasons)
-    responses = {"fine": release.responses, "listed": listed.responses, "sliced": sliced.responses}
-    for gamma in arguments.gamma:
-        with Runner((release, responses, gamma), 0, Resources(arguments.workers)) as runner:
-            series = Series("coarse tables", one_by_one(simulate), COLUMNS)
-            rows = runner.run(series, arguments.simulations)
-        cells = pd.Series([summary(key[2], rows[str(key)]) for key in KEYS], KEYS)
-        for quantity in QUANTITIES:
-            print(f"\nIndex {gamma}: {quantity}\n{cells[:, :, quantity].unstack(0)}", flush=True)
+    fine = Detector(release)
+    edges = np.union1d(fine.signal.segment_edges, RANGES)
+    decs, sky = (edges[1:] + edges[:-1]) / 2, solid_angles(edges) / (4 * np.pi)
+    for tables, coarse in {"listed": listed, "sliced": sliced}.items():
+        model = Detector(replace(release, responses=coarse.responses))
+        for gamma in arguments.gamma:
+            fits = [expected_fit(fine, model, dec, gamma) for dec in decs]
+            fits = pd.DataFrame(fits, columns=["index - truth", "flux / truth at 100 TeV"])
+            share = sky @ (fits["index - truth"].abs() > REQUIRED)
+            print(f"\nIndex {gamma}, {tables}: off by over {REQUIRED} in {share:.0%} of the sky")
+            print(fits.groupby(pd.cut(decs, RANGES), observed=True).agg(["min", "max"]).round(2))

@@ -92,10 +92,10 @@ def test_every_layout_gives_the_written_numbers(folder, truth, change):
     assert ("3 repeated events" in str(release.notes)) == (change is untidy_copy)
 
 
-def test_wide_southern_bands_are_sliced(folder):
+def test_wide_bands_are_sliced(folder):
     release = read_release(folder)
     edges = release.responses["IC86_II"].smearing.dec_edges
-    assert ((edges < 0).sum(), (edges > 0).sum()) == (6, 1)
+    assert ((edges < 0).sum(), (edges > 0).sum()) == (7, 5)
     assert "wide bands" in str(release.notes)
 
 

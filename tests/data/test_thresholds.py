@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 from nubayes.arrays import bin_index
 from nubayes.data.response import EffectiveArea, Response, Smearing
 from nubayes.data.thresholds import with_thresholds
 from nubayes.stacking import Analysis, Catalog, Options, with_signal
+from nubayes.stacking.model.binning import ICECUBE_TRACKS
+from nubayes.stacking.model.signal import GAMMAS, SignalTables, at_gamma
+from nubayes.stacking.model.sources.spectrum import Spectrum
 
 BANDS = np.array([-90.0, -10, 10, 90])
 DEC_EDGES = np.degrees(np.arcsin(np.linspace(-1, 1, 51)))
@@ -64,11 +68,11 @@ def test_slices_recover_a_known_cut():
 
 
 @given(st.floats(2.5, 6.5), st.sampled_from([BANDS, BANDS[[0, 3]], np.array([-90.0, 0, 90])]))
-def test_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands):
+def test_southern_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands):
     listed = toy(bands, deepest_cut)
     sliced = with_thresholds(listed).smearing
     assert set(bands) < set(sliced.dec_edges)
-    for dec in centres(sliced.dec_edges):
+    for dec in centres(sliced.dec_edges[sliced.dec_edges <= 0]):
         pairs = zip(cells(sliced, dec), cells(listed.smearing, dec), strict=True)
         for (boxes, share), (band_boxes, _) in pairs:
             np.testing.assert_array_equal(boxes, band_boxes)
@@ -78,8 +82,21 @@ def test_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands):
 
 def test_absorption_in_the_north_is_not_taken_for_a_cut():
     listed = toy()
+    sliced = with_thresholds(listed).smearing
     for dec in (12, 45, 85):
-        assert energy_error(with_thresholds(listed), dec) == pytest.approx(0, abs=1e-6)
+        pairs = zip(cells(sliced, dec), cells(listed.smearing, dec), strict=True)
+        for (boxes, share), (band_boxes, band_share) in pairs:
+            np.testing.assert_allclose(share, band_share, atol=1e-12)
+            np.testing.assert_array_equal(boxes[:, 2:], band_boxes[:, 2:])
+            assert np.ptp(boxes[:, :2] - band_boxes[:, :2]) < 1e-5
+
+
+def test_slices_without_area_keep_their_band():
+    listed = toy()
+    blind = listed.area.area * (np.abs(centres(DEC_EDGES)) < 50)[:, None]
+    sliced = with_thresholds(replace(listed, area=replace(listed.area, area=blind)))
+    for dec in (-80, 80):
+        assert energy_error(sliced, dec) == pytest.approx(energy_error(listed, dec))
 
 
 def test_fine_tables_stay_as_they_are():
@@ -101,6 +118,29 @@ def in_three_bands(response, rng, draws=4000):
         edges = np.tile([*smearing.energy_edges[energy:][:2], *BANDS[band:][:2]], (draws, 1))
         rows.append(np.column_stack([edges, boxes[:, :2], 10 ** boxes[:, 2:], np.ones(draws)]))
     return Smearing.from_rows(np.vstack(rows), "three bands")
+
+
+def best_index(truth, model, dec, gamma):
+    """Return the index at which `model` best describes the classes of endless signal events."""
+
+    def shares(responses):
+        tables = SignalTables.build(responses, Spectrum(), ICECUBE_TRACKS)
+        segment = bin_index(tables.segment_edges, dec)
+        events = np.exp(tables.log_rate[:, segment, :, None]) * tables.probability[:, segment]
+        events = events.reshape(len(GAMMAS), len(dec), -1)
+        return events / events.sum(axis=2, keepdims=True)
+
+    scores = (at_gamma(shares(truth), gamma) * np.log(shares(model) + 1e-6)).sum(axis=2)
+    return CubicSpline(GAMMAS, scores)(np.arange(1, 4, 0.002)).argmax(axis=0) * 0.002 + 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("gamma", "decs"), [(2, [-60, -45, 70, 80]), (3, [-52, -45, -37])])
+def test_three_real_seasons_in_three_bands_keep_the_index(decade, gamma, decs):
+    rng = np.random.default_rng(0)
+    fine = [decade.responses[name] for name in ("IC40", "IC79", "IC86_I")]
+    sliced = [with_thresholds(replace(r, smearing=in_three_bands(r, rng))) for r in fine]
+    np.testing.assert_allclose(best_index(fine, sliced, np.array(decs), gamma), gamma, atol=0.15)
 
 
 @pytest.mark.slow

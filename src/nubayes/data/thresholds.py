@@ -6,11 +6,11 @@ it. So each slice of a band gets a smooth factor ``t(E_rec)`` on the band's ``P(
 
     A_slice(E) / A_band(E) = sum over E_rec of P(E_rec | E) t(E_rec).
 
-Events with large angular errors often appear at another declination, and pass its cut. They get
-one factor of their own, near 1.
+Events that land far from their source meet the cut of another declination. They get one factor of
+their own, near 1. Below a slice's threshold they make up most of its area.
 
-Northern bands are left alone. Their area changes through absorption in the Earth, which acts on the
-true energy, and which this fit would mistake for a cut.
+In northern bands the area changes through absorption in the Earth, which this fit would mistake for
+a cut. There, a slice's reconstructed energies only shift, in proportion to ln(A_slice / A_band).
 """
 
 import itertools
@@ -23,26 +23,28 @@ from nubayes.arrays import Floats, bin_index
 from nubayes.data.response import EffectiveArea, Response, Smearing
 
 _WIDE_BAND = 0.25  # In sin(dec). IceTracks-DR2's bands span up to 0.1, the 10-year ones from 0.35.
-_STEEP_FROM = -15.0  # Degrees. South of here the cut moves slowly, and a slice takes two area bins.
+_STEEP_FROM = -25.0  # Degrees. From here to the horizon a slice takes one area bin, elsewhere two.
 _RECONSTRUCTED_EDGES = np.linspace(1, 6.4, 28)  # Of t, in log10(E / GeV). The outer bins are open.
-_N_FACTORS = len(_RECONSTRUCTED_EDGES)  # One for each bin, and the last for large angular errors.
-_LARGE_ERROR = 1.0  # Degrees.
+_N_FACTORS = len(_RECONSTRUCTED_EDGES)  # One for each bin, and the last for far events.
+_FAR_OFFSET = 2.5  # Degrees from the source.
 _HIGHEST_ENERGY = 5.5  # Above this true energy, the area follows the ice's depth, not the cut.
 _AREA_ERROR = 0.1  # Of ln A, where events are many.
 _SPARSE_SHARE = 0.1  # An energy with this share of the richest one's events has half the weight.
-_LOG_FACTOR_SCALE = 0.5  # Of the steps of ln t from bin to bin, and of ln t at large errors.
+_CURVATURE_SCALE = 0.15  # Of the second differences of ln t.
+_FAR_SCALE = 0.3  # Of ln t for far events.
+_NORTHERN_SHIFT = 0.15  # In log10 E_rec per ln A: the slope in IceTracks-DR2's northern tables.
 
 
 def with_thresholds(response: Response) -> Response:
-    """Return the response with its wide southern bands sliced; without any, the same object."""
+    """Return the response with its wide bands sliced; without any, the same object."""
     area, smearing = response.area, response.smearing
     slices = [_slice_edges(*band, area) for band in itertools.pairwise(smearing.dec_edges)]
     if all(len(edges) == 2 for edges in slices):
         return response
     probability = np.diff(smearing.cumulative)
-    log_energy, _, log_error = smearing.boxes.reshape(-1, 3, 2).mean(axis=2).T
+    log_energy, log_offset, _ = smearing.boxes.reshape(-1, 3, 2).mean(axis=2).T
     kind = bin_index(_RECONSTRUCTED_EDGES, log_energy)
-    kind[10**log_error > _LARGE_ERROR] = _N_FACTORS - 1
+    kind[10**log_offset > _FAR_OFFSET] = _N_FACTORS - 1
     boxes, fractions = [], []
     for edges, first, last in zip(slices, smearing.first, smearing.last, strict=True):
         cells = list(map(slice, first, last))
@@ -51,10 +53,15 @@ def with_thresholds(response: Response) -> Response:
         )
         (band_area,) = _mean_area(area, edges[[0, -1]], smearing.energy_edges)
         for slice_area in _mean_area(area, edges, smearing.energy_edges):
-            factor = _fit_factor(migration, slice_area, band_area, smearing.energy_edges)
-            for cell in cells:
+            log_ratio = np.log((slice_area + 1e-30) / (band_area + 1e-30)) * (slice_area > 0)
+            factor, shifts = np.ones(_N_FACTORS), np.zeros((len(cells), 6), np.float32)
+            if edges[0] < 0:
+                factor = _fit_factor(migration, slice_area, log_ratio, smearing.energy_edges)
+            else:
+                shifts[:, :2] = (_NORTHERN_SHIFT * log_ratio[:, None]).round(3)
+            for cell, shift in zip(cells, shifts, strict=True):
                 passing = probability[cell] * factor[kind[cell]]
-                boxes.append(smearing.boxes[cell])
+                boxes.append(smearing.boxes[cell] + shift)
                 fractions.append(passing / passing.sum())
     sizes = np.reshape([len(cell) for cell in boxes], (-1, smearing.first.shape[1]))
     last = sizes.cumsum().reshape(sizes.shape)
@@ -73,8 +80,10 @@ def _slice_edges(low: float, high: float, area: EffectiveArea) -> Floats:
     """Return the declinations at which to cut a band, with its own two edges."""
     if np.ptp(np.sin(np.radians([low, high]))) < _WIDE_BAND:
         return np.array([low, high])
-    edges = np.union1d(area.dec_edges[::2], area.dec_edges[area.dec_edges > _STEEP_FROM])
-    return np.array([low, *edges[(low < edges) & (edges < high) & (edges <= 0)], high])
+    steep = (area.dec_edges > _STEEP_FROM) & (area.dec_edges <= 0)
+    edges = np.union1d(area.dec_edges[::2], area.dec_edges[steep])
+    # A band that crosses the horizon keeps its northern part whole.
+    return np.array([low, *edges[(low < edges) & (edges < high) & (low * edges >= 0)], high])
 
 
 def _mean_area(area: EffectiveArea, dec_edges: Floats, energy_edges: Floats) -> Floats:
@@ -90,21 +99,23 @@ def _overlap(edges: Floats, old_edges: Floats) -> Floats:
     return np.diff(clipped) / np.diff(edges)[:, None]
 
 
-def _fit_factor(migration: Floats, area: Floats, band_area: Floats, energy_edges: Floats) -> Floats:
+def _fit_factor(migration: Floats, area: Floats, log_ratio: Floats, energy_edges: Floats) -> Floats:
     """Return a slice's t, for the band's `migration` of shape (true energies, factors).
 
     The tables' lowest energies rest on a handful of simulated events. So each energy counts by its
-    events from an E^-2.5 source, and a penalty on t's steps keeps it from following their noise.
+    events from an E^-2.5 source, and a penalty keeps t from following their noise. It is on the
+    curvature of ln t, so that t goes on falling below the cut, where the area says little.
     """
     used = (area > 0) & (energy_edges[1:] <= _HIGHEST_ENERGY)
     if not used.any():
         return np.ones(_N_FACTORS)
-    migration, log_ratio = migration[used], np.log(area[used] / band_area[used])
+    migration, log_ratio = migration[used], log_ratio[used]
     events = (area * -np.diff(10 ** (-1.5 * energy_edges)))[used]
     error = _AREA_ERROR * np.sqrt(1 + _SPARSE_SHARE * events.max() / events)
-    unit = np.eye(_N_FACTORS) / _LOG_FACTOR_SCALE
-    # The highest energies pass every cut, so t ends close to 1.
-    penalty = np.vstack([np.diff(unit[:-1], axis=0), 5 * unit[-2], unit[-1]])
+    unit = np.eye(_N_FACTORS)
+    # The highest energies pass every cut, so ln t goes on as zero above its last bin.
+    curvature = np.diff(unit[:-1], 2, axis=0, append=np.zeros((2, _N_FACTORS)))
+    penalty = np.vstack([curvature / _CURVATURE_SCALE, unit[-1] / _FAR_SCALE])
 
     def residuals(log_factor: Floats) -> Floats:
         misfit = np.log(migration @ np.exp(log_factor)) - log_ratio
