@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nubayes.arrays import Floats, Mask, Singles, bin_index
+from nubayes.arrays import Floats, Mask, bin_index
 from nubayes.stacking.model.binning import Binning
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.poles import CAP, PolarCaps, in_caps
@@ -17,10 +17,9 @@ from nubayes.stacking.model.sphere import solid_angles
 
 ROW_EDGES = np.linspace(-90, 90, 721)  # Of thin rows of declination.
 ROW_DECS = 0.5 * (ROW_EDGES[1:] + ROW_EDGES[:-1])
+_CAP_ROWS = np.count_nonzero(ROW_DECS > 90 - CAP)
 #: The row under which each is counted. Scrambles mix a polar cap's rows, so these share one.
-ROW_GROUP = np.arange(len(ROW_DECS)).clip(
-    *bin_index(ROW_EDGES, (90 - CAP + 1e-6) * np.array([-1, 1]))
-)
+ROW_GROUP = np.arange(len(ROW_DECS)).clip(_CAP_ROWS - 1, len(ROW_DECS) - _CAP_ROWS)
 _GROUP_AREA = np.bincount(ROW_GROUP, solid_angles(ROW_EDGES))
 _PRIOR_EVENTS = 30.0  # Bins with fewer events lean on their region, and are tilted less.
 _MAX_TILT = 0.9
@@ -58,7 +57,7 @@ class Background:
     tilt: Floats
     level: Floats
     caps: PolarCaps
-    in_rows: Singles
+    in_rows: Floats
     counted: Floats
 
     @classmethod
@@ -74,28 +73,18 @@ class Background:
         tilt = tilt.clip(-_MAX_TILT, _MAX_TILT)
         inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
-        counted = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
-        return cls(
-            binning,
-            nothing,
-            nothing,
-            nothing > 0,
-            tilt,
-            level,
-            caps,
-            counted.astype(np.float32),
-            counted,
-        ).with_events(events)
+        rows = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
+        empty = cls(binning, nothing, nothing, nothing > 0, tilt, level, caps, rows, rows)
+        return empty.with_events(events)
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
         """Return the estimate with further events counted. The shape within the zones stays."""
         observed = self.observed + np.bincount(events.cell, minlength=len(self.observed))
         first = np.searchsorted(ROW_DECS, self.binning.zone_edges)  # Each zone's first row.
-        zone, counted = events.cell // self.counted.shape[1], self.counted.copy()
+        zone = events.cell // self.counted.shape[1]
         row = bin_index(np.radians(ROW_EDGES), events.dec).clip(first[zone], first[zone + 1] - 1)
-        row = ROW_GROUP[row]
+        row, in_rows, counted = ROW_GROUP[row], self.in_rows.copy(), self.counted.copy()
         np.add.at(counted, (row, events.kind), 1 / (self.shape(events) * _GROUP_AREA[row]))
-        in_rows = self.in_rows.copy()
         np.add.at(in_rows, (row, events.kind), 1)
         expected, in_tail = _smooth(observed, self.binning)
         return replace(

@@ -24,7 +24,7 @@ import numpy as np
 from numba.extending import register_jitable
 from scipy.special import xlogy
 
-from nubayes.arrays import Floats, Indices, Mask, Singles, bin_index
+from nubayes.arrays import Floats, Indices, Mask, bin_index
 from nubayes.compiled import kernel
 from nubayes.stacking.model.background import ROW_DECS, Background
 from nubayes.stacking.model.binning import Binning
@@ -125,9 +125,8 @@ class Terms:
             background.counted,
             1 / background.expected.reshape(shape),
         )
-        total = np.bincount(balance.segment_zone, events.sum(axis=1), shape[0])[:, None].clip(
-            1e-100
-        )
+        total = np.bincount(balance.segment_zone, events.sum(axis=1), shape[0]).clip(1e-100)
+        total = total[:, None]  # Each zone's events.
         fading = np.where(background.in_tail, _TAIL_FADING, _FADING) / background.raised
         rate = exposure / total * balance.contrast * fading.reshape(shape)
         first = np.einsum("zk,zkl->zl", _by_rate(misses / total, rate), balance.spread)
@@ -145,7 +144,7 @@ def _moments(
     segment_zone: Indices,
     row_owner: Indices,
     subtracted: Mask,
-    in_rows: Singles,
+    in_rows: Floats,
     counted: Floats,
     inverse: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:

@@ -42,7 +42,7 @@ class PolarCaps:
 
         contrast = density_in(*_MEASURED) / density_in(*_OUTSIDE, more=1.0)
         amplitude = (contrast - 1) / (CAP / np.mean(_MEASURED) - 1)
-        amplitude[1::2] = 0
+        amplitude[1::2] = 0  # The northern caps.
         middles = 0.5 * (_RING_EDGES[1:] + _RING_EDGES[:-1])
         density = 1 + np.outer(amplitude.clip(0, 1), CAP / middles - 1)
         areas = np.diff(_RING_EDGES**2) / CAP**2

@@ -62,7 +62,7 @@ class SubtractionPlan:
         background: Background,
     ) -> None:
         binning = background.binning
-        exposure = sources.weight[:, None] / sources.weight.max() * days
+        exposure = (sources.weight / sources.weight.max()).clip(1e-100)[:, None] * days
         counts = (exposure * np.exp(at_gamma(signal.log_rate, TYPICAL_GAMMA))[segment]).sum(axis=1)
         zone = bin_index(binning.zone_edges, sources.dec)
         share = counts / np.bincount(zone, counts)[zone]
@@ -137,9 +137,8 @@ class SubtractionPlan:
             signal = signal - at_gamma(self._far, gamma)[layout.cell] * layout.excess
         share, observed = layout.subtraction.share.copy(), layout.subtraction.observed.copy()
         share[1 : 1 + len(signal)] = signal * layout.inverse
-        observed[1 + len(signal) :] = np.ravel(
-            at_gamma(layout.terms, gamma)[self._balanced] / RATES
-        )
+        factors = at_gamma(layout.terms, gamma)[self._balanced]
+        observed[1 + len(signal) :] = np.ravel(factors / RATES)
         return layout.subtraction._replace(share=share, observed=observed)
 
 
