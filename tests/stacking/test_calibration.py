@@ -83,7 +83,7 @@ def test_overlap_is_not_counted_twice_in_a_dense_catalogue(detector):
 @pytest.mark.parametrize(
     ("places", "options", "plain_trials"),
     [
-        ([(100, 14)], Options(), 8000),
+        ([(100, 14)], Options(), 16_000),
         ([(100, 14), (100.5, 14.2), (101, 13), (10, 40), (0, 89)], FIXED, 20_000),
     ],
 )
@@ -93,7 +93,7 @@ def test_importance_sampling_agrees_with_plain_scrambles(
     analysis = Analysis(sources(*places), detector, options)
     plain, weighted = (
         trials_of(analysis).plain(plain_trials),
-        trials_of(analysis).weighted(3.0, 1500),
+        trials_of(analysis).weighted(3.0, 3000),
     )
     for test in ("odds", "fit"):
         for above in (20, 200):
