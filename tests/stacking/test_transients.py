@@ -19,8 +19,7 @@ def test_expected_events_follow_the_livetime_in_each_window(detector, sources):
     steady = Analysis(sources((100, 14)), detector, FIXED).field.folded(2.0).acceptance
     acceptance = analysis.in_catalog_order(analysis.field.folded(2.0).acceptance)
     np.testing.assert_allclose(684 * acceptance / steady, [2, 3.5, np.nan, 684], atol=1e-6)
-    assert analysis.notes[-1].startswith("1 of the sources were not observed")
-    assert "(s2)" in analysis.notes[-1]
+    assert "No livetime or no effective area for 1 of the sources (s2)" in analysis.notes[-1]
 
 
 def test_a_catalogue_without_any_livetime_is_refused(detector, sources):

@@ -17,7 +17,6 @@ An event at the source then counts in full, so its absence must too, as in Poiss
 """
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -94,16 +93,18 @@ class Balance:
             np.add.at(self.spread[:, step], (zone, lower + 1), share * rest)
 
 
-@dataclass(frozen=True, eq=False)
 class Terms:
     """The terms for the events of one background.
 
     Indexed as `GAMMAS` is, it gives the factor of each ``g(rate)``, of shape (zones, rates).
     """
 
-    balance: Balance
-    background: Background
-    _known: dict[int, Floats] = field(default_factory=dict)
+    def __init__(self, balance: Balance, background: Background) -> None:
+        self.balance, self.background, shape = balance, background, balance.contrast.shape
+        self._inverse = 1 / background.expected.reshape(shape)
+        fading = np.where(background.in_tail, _TAIL_FADING, _FADING) / background.raised
+        self._contrast = balance.contrast * fading.reshape(shape)
+        self._known: dict[int, Floats] = {}
 
     def __getitem__(self, node: int) -> Floats:
         if node not in self._known:
@@ -111,8 +112,7 @@ class Terms:
         return self._known[node]
 
     def _at(self, node: int) -> Floats:
-        balance, background, shape = self.balance, self.background, self.balance.contrast.shape
-        events = balance.events[node]
+        balance, background, events = self.balance, self.background, self.balance.events[node]
         signal = np.reshape(events[..., None] * balance.probability[node], (len(events), -1))
         exposure, misses, squares, cubes = _moments(
             balance.footprint,
@@ -123,12 +123,11 @@ class Terms:
             balance.subtracted,
             background.in_rows,
             background.counted,
-            1 / background.expected.reshape(shape),
+            self._inverse,
         )
-        total = np.bincount(balance.segment_zone, events.sum(axis=1), shape[0]).clip(1e-100)
+        total = np.bincount(balance.segment_zone, events.sum(axis=1), len(exposure)).clip(1e-100)
         total = total[:, None]  # Each zone's events.
-        fading = np.where(background.in_tail, _TAIL_FADING, _FADING) / background.raised
-        rate = exposure / total * balance.contrast * fading.reshape(shape)
+        rate = exposure / total * self._contrast
         first = np.einsum("zk,zkl->zl", _by_rate(misses / total, rate), balance.spread)
         rate = rate * balance.typical_share[:, None] + 0.5 * cubes / squares.clip(1e-300) / total
         # g' is the difference of g between neighbouring steps, over that of their rates.

@@ -14,6 +14,7 @@ from nubayes.checks import check
 from nubayes.data.icecube import read_release
 from nubayes.data.release import Release
 from nubayes.errors import InputError
+from nubayes.processes import uninterrupted
 from nubayes.stacking.engine.prior import PopulationPrior, Range
 from nubayes.stacking.engine.source_fit.statistic import source_ts
 from nubayes.stacking.engine.statistics import evaluate
@@ -105,8 +106,8 @@ class Analysis:
             listed = ", ".join(unseen[:_NAMES_LISTED])
             listed += ", ..." if len(unseen) > _NAMES_LISTED else ""
             notes.append(
-                f"{len(unseen)} of the sources were not observed, for lack of livetime or of "
-                f"effective area ({listed}). Fluxes and limits leave them out."
+                f"No livetime or no effective area for {len(unseen)} of the sources ({listed}). "
+                "Fluxes and limits leave those out."
             )
         if unused := self.release.n_events - len(self.field.scrambler.events.ra):
             notes.append(f"{unused} events outside good runs are not used.")
@@ -130,7 +131,8 @@ class Analysis:
 
     def statistics(self, sky: Sky) -> dict[str, float]:
         """Return the `columns` of one sky."""
-        return self.statistics_of([sky])[0]
+        with uninterrupted():  # Once, which is faster than for each kernel.
+            return self.statistics_of([sky])[0]
 
     def statistics_of(self, skies: Iterable[Sky]) -> list[dict[str, float]]:
         """Return the `columns` of each sky. Torch fits the source normalisation of all at once."""

@@ -12,7 +12,7 @@ from nubayes.arrays import Floats
 from nubayes.stacking.search.analysis import BETA_RANGE, EVOLUTION_RANGE, Analysis
 
 FORMAT = 1  # Of result.json.
-_DOMINANT = 0.1  # Of the flux or of the events; and twice an even share.
+_DOMINANT = 0.1  # Of the flux or of the events; and three times an even share.
 _SCALING_PRIORS = {"weight": {"beta": BETA_RANGE}, "redshift": {"evolution": EVOLUTION_RANGE}}
 
 
@@ -80,7 +80,7 @@ class Provenance:
 def _dominant(names: NDArray[np.str_], shares: dict[str, Floats]) -> list[dict[str, Any]]:
     """Return the sources that hold much of the expected flux or events, with their shares."""
     most = np.maximum(*shares.values())
-    chosen = np.flatnonzero(most > max(_DOMINANT, min(2 / len(names), 0.9)))
+    chosen = np.flatnonzero(most > max(_DOMINANT, min(3 / len(names), 0.9)))
     return [
         {"name": str(names[j])} | {key: float(share[j]) for key, share in shares.items()}
         for j in sorted(chosen, key=lambda j: -most[j])
