@@ -46,7 +46,7 @@ def prior(release, resources):
         )
         for gamma in (2.0, 3.5):
             row = stacking.discovery_by_scatter(
-                analysis, [0.5], inject_gamma=gamma, precision=0.03, trials=3000, resources=saved
+                analysis, [0.5], inject_gamma=gamma, precision=0.03, trials=6000, resources=saved
             )
             print(
                 gamma,

@@ -179,8 +179,8 @@ class InjectionOptions(Seeded):
     trials: Annotated[
         int | None,
         option(
-            "Background trials for the thresholds: by default 3,000 at a precision of 5%, or "
-            "20,000 with time windows.",
+            "Background trials for the thresholds: by default 3,000 at a precision of 5%, and "
+            "more until 5 sigma is reached; 20,000 with time windows.",
             "N",
             ge=100,
             le=10_000_000,

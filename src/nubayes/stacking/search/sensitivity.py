@@ -16,7 +16,7 @@ from nubayes.stacking.search.analysis import Analysis
 from nubayes.stacking.search.options import Dex, InjectionOptions, SensitivityOptions
 from nubayes.stacking.search.provenance import Provenance
 from nubayes.stacking.search.results import SensitivityResult
-from nubayes.stacking.trials.calibration import MAX_PLAIN
+from nubayes.stacking.trials.calibration import MAX_PLAIN, MAX_WEIGHTED
 from nubayes.stacking.trials.p_values import NullTrials, exceed, median_thresholds, to_p_value
 from nubayes.stacking.trials.resources import Resources
 from nubayes.stacking.trials.skies import Signal, Trials
@@ -144,7 +144,13 @@ def _background(trials: Trials, options: InjectionOptions) -> tuple[Nulls, Nulls
         return plain, plain
     needed = max(round(_TRIALS_AT_5_PERCENT * (0.05 / options.precision) ** 2), _FEWEST_TRIALS)
     count = options.trials or needed
-    return trials.plain(count // 3), trials.weighted(5.0, count - count // 3)
+    plain, far = trials.plain(count // 3), trials.weighted(5.0, count - count // 3)
+    # One trial of great weight can hide the 5 sigma threshold, until more trials dilute it.
+    while not options.trials and (done := len(far["odds"])) < MAX_WEIGHTED:
+        if len(_discovery_goals(trials.search.tests, far, 5.0)) == len(far):
+            break
+        far = trials.weighted(5.0, min(2 * done, MAX_WEIGHTED))
+    return plain, far
 
 
 def _sensitivity_goals(tests: Mapping[str, str], plain: Nulls) -> dict[str, Goal]:
