@@ -7,6 +7,7 @@ import numpy as np
 
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.compiled import kernel
+from nubayes.data.release import Season
 from nubayes.errors import InputError
 from nubayes.stacking.engine.simd import unsigned
 from nubayes.stacking.engine.table import RatioTable
@@ -42,6 +43,14 @@ class Folded(NamedTuple):
     exposure: Floats  # (sources,) the share of the source's events that lie within their radius
 
 
+def days_in_windows(sources: Catalog, seasons: tuple[Season, ...]) -> Floats:
+    """Return the livetime for which each source shines, of shape (sources, seasons)."""
+    if len(windows := sources.windows):
+        return np.hstack([np.diff(season.livetime_before(windows)) for season in seasons])
+    livetime = [season.livetime_days for season in seasons]
+    return np.broadcast_to(livetime, (len(sources), len(seasons)))
+
+
 class Field:
     """Everything that the trials of one catalogue share.
 
@@ -60,9 +69,7 @@ class Field:
         seasons, binning, windows = detector.release.seasons, detector.binning, sources.windows
         self.scrambler = detector.scrambler(timed=len(windows) > 0)
         livetime = np.array([season.livetime_days for season in seasons])
-        self.days = np.broadcast_to(livetime, (len(sources), len(seasons)))
-        if len(windows):
-            self.days = np.hstack([np.diff(s.livetime_before(windows)) for s in seasons])
+        self.days = days_in_windows(sources, seasons)
         to_sets = np.eye(detector.n_sets)[detector.season_set]
         self._set_days, self._source_days = livetime @ to_sets, self.days @ to_sets + _NO_DAYS
 

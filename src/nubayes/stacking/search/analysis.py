@@ -20,7 +20,7 @@ from nubayes.stacking.engine.source_fit.statistic import source_ts
 from nubayes.stacking.engine.statistics import evaluate
 from nubayes.stacking.model.detector import Detector
 from nubayes.stacking.model.discovery import DiscoveryCount
-from nubayes.stacking.model.field import Field, Sky
+from nubayes.stacking.model.field import Field, Sky, days_in_windows
 from nubayes.stacking.model.injection import Injector
 from nubayes.stacking.model.sources.catalog import Catalog
 from nubayes.stacking.model.sources.reader import read_catalog
@@ -118,9 +118,9 @@ class Analysis:
         """A file in the cache folder, for ``Resources(store=...)``."""
         return identity.cached_trials(self.catalog, self.release, self.options)
 
-    def in_catalog_order(self, values: Floats, unobserved: float = math.nan) -> Floats:
-        """Return values that run over the sources in `order` for all rows of the catalogue."""
-        rows = np.full(len(self.catalog), unobserved)
+    def in_catalog_order(self, values: Floats) -> Floats:
+        """Return values that run over the sources in `order` for all rows; NaN for the others."""
+        rows = np.full(len(self.catalog), math.nan)
         rows[self.order] = values
         return rows
 
@@ -158,9 +158,7 @@ def _observed(catalog: Catalog, release: Release, spectrum: Spectrum) -> Mask:
     seen = Injector(release, catalog, spectrum, TYPICAL_GAMMA).acceptance > 0
     if seen.any():
         return seen
-    if not len(catalog.windows) or any(
-        np.diff(season.livetime_before(catalog.windows)).any() for season in release.seasons
-    ):
+    if days_in_windows(catalog, release.seasons).any():
         raise InputError(
             "The detector sees none of these sources. Widen the spectrum's energy range."
         )

@@ -8,7 +8,7 @@ from astropy.coordinates import angular_separation
 
 from nubayes.data.release import EVENT_COLUMNS
 from nubayes.stacking.engine.gibbs.sampler import QUANTILES, Posterior
-from nubayes.stacking.model.field import Sky
+from nubayes.stacking.model.field import Sky, days_in_windows
 from nubayes.stacking.search.analysis import Analysis
 
 MIN_PROBABILITY = 1e-3  # Less likely associations are not listed.
@@ -18,7 +18,7 @@ def source_columns(analysis: Analysis) -> dict[str, Any]:
     """Return what the catalogue and the uptime say of each source, in the catalogue's order."""
     catalog = analysis.catalog
     columns = {"name": catalog.name, "ra": catalog.ra, "dec": catalog.dec, "weight": catalog.weight}
-    days = analysis.in_catalog_order(analysis.field.days.sum(axis=1), unobserved=0.0)
+    days = days_in_windows(catalog, analysis.release.seasons).sum(axis=1)
     return columns | {"livetime_days": days}
 
 
