@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from nubayes import __version__, source
+from nubayes import __version__
 from nubayes import flavor as library
 from nubayes.checks import option
 from nubayes.cli.flags import with_flags
@@ -48,6 +48,7 @@ def flavor(
       nubayes flavor HESE_data.json --out hese --gamma 2.87 --gamma-sd 0.2
       nubayes flavor list.csv --out run --topology shape --energy-unit GeV --angle-unit rad
     """
+    from nubayes import source
     from nubayes.flavor.posterior import resolve
     from nubayes.io.output import result_folder
     from nubayes.kit.progress import progress_bar

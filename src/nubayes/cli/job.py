@@ -51,8 +51,8 @@ class Job:
             model = replace(model, spectrum=stacking.read_spectrum(self.spectrum, notes))
         catalog = stacking.read_catalog(self.catalog, **asdict(self.columns))
         catalog = replace(catalog, notes=(*catalog.notes, *notes))
-        seasons = [name for names in self.seasons for name in names.split(",")]
-        return stacking.Analysis(catalog, stacking.open_release(self.data, seasons), model)
+        release = stacking.open_release(self.data, ",".join(self.seasons))
+        return stacking.Analysis(catalog, release, model)
 
     @contextmanager
     def running(
