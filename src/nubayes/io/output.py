@@ -127,7 +127,7 @@ def result_folder(
     """Yield a staging folder whose files replace the result in `out` if the block succeeds.
 
     Files of the replaced result that the new one lacks are removed. Everything else in `out` is
-    left alone.
+    left alone. A result may have files in subfolders, one level deep.
 
     Parameters
     ----------
@@ -163,9 +163,8 @@ def result_folder(
     try:
         with staging_folder(out) as staging:
             yield staging
-            names = sorted(
-                (file.name for file in staging.iterdir()), key=lambda n: (n == marker, n)
-            )
+            written = (f.relative_to(staging).as_posix() for f in staging.rglob("*") if f.is_file())
+            names = sorted(written, key=lambda name: (name == marker, name))
             if not overwrite:
                 refuse_clash(out, identity, names, marker, effort)
             manifest = {"identity": identity, "effort": effort or {}, "files": names}
@@ -233,17 +232,23 @@ def _publish(staging: Path, out: Path, names: list[str], marker: str) -> None:
         with file.open("r+b") as handle:
             os.fsync(handle.fileno())
     earlier, names = _read_manifest(out, marker)["files"], [_MANIFEST.format(marker), *names]
-    leaving = [f for f in out.iterdir() if f.name in earlier or (f.name in names and f.is_file())]
-    leaving.sort(key=lambda file: (file.name != marker, file.name == names[0]))
+    leaving = [name for name in dict.fromkeys([*earlier, *names]) if (out / name).is_file()]
+    leaving.sort(key=lambda name: (name != marker, name == names[0]))
     with uninterrupted():
         # Nothing clears this folder away but success, so the old result outlives even a kill.
         aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=out))
-        moves = [(file, aside / file.name) for file in leaving]
+        moves = [(out / name, aside / name) for name in leaving]
         moves += [(staging / name, out / name) for name in names]
         with ExitStack() as undo:
             undo.callback(aside.rmdir)
             for origin, target in moves:
+                if not target.parent.is_dir():
+                    target.parent.mkdir()
+                    undo.callback(target.parent.rmdir)
                 origin.rename(target)
                 undo.callback(target.rename, origin)
             undo.pop_all()
         shutil.rmtree(aside, ignore_errors=True)
+    for folder in {(out / name).parent for name in leaving} - {out}:
+        with suppress(OSError):  # It stays if it still holds anything.
+            folder.rmdir()

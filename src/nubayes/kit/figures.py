@@ -1,5 +1,6 @@
 """One style for all figures, and writers that keep each figure beside its numbers."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -81,8 +82,16 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
+def stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> tuple[Figure, pd.DataFrame]:
+    """Return a figure and its numbers. If they are `simulated`, both now say so."""
+    if not simulated:
+        return figure, numbers
+    figure.suptitle("SIMULATED DATA", x=0.99, ha="right", fontsize=8, color=COLORS[1])
+    return figure, numbers.assign(simulated=True)
+
+
 def save_figure(
-    figure: Figure, name: str, numbers: pd.DataFrame, *, folder: str | Path = "."
+    figure: Figure, name: str, numbers: pd.DataFrame, *, folder: str | Path = ".", png: bool = True
 ) -> None:
     """Write a figure as ``name.png`` and ``name.pdf``, and its numbers as ``name.csv``.
 
@@ -98,6 +107,8 @@ def save_figure(
         What the figure shows. Floats are stored to 7 significant digits, and the index is left out.
     folder
         An existing folder for the files.
+    png
+        Whether to write the PNG.
 
     Examples
     --------
@@ -110,7 +121,8 @@ def save_figure(
     ...     print(sorted(os.listdir(folder)))
     ['spectrum.csv', 'spectrum.pdf', 'spectrum.png']
     """
-    figure.savefig(Path(folder, f"{name}.png"), metadata={"Software": None})
+    if png:
+        figure.savefig(Path(folder, f"{name}.png"), metadata={"Software": None})
     figure.savefig(Path(folder, f"{name}.pdf"), metadata={"CreationDate": None})
     write_csv(Path(folder, f"{name}.csv"), numbers, digits=DIGITS)
 
@@ -128,7 +140,7 @@ def save_table(
     Parameters
     ----------
     frame
-        The table. Its index is left out.
+        The table. Its index is left out. In LaTeX, a column ``simulated`` becomes a footnote.
     name
         The files' name, without a suffix. Files of that name are replaced.
     headers
@@ -154,12 +166,16 @@ def save_table(
     \end{tabular}
     """
     write_csv(Path(folder, f"{name}.csv"), frame, digits=DIGITS)
+    is_simulated = "simulated" in frame and frame["simulated"].any()
+    frame = frame.drop(columns="simulated", errors="ignore")
     # pandas' to_latex takes five times as long, and gigabytes for a deep catalogue's sources.
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
     headings = [(headers or {}).get(column, _latex(column, digits)) for column in frame.columns]
     rows = ([_latex(cell, digits) for cell in row] for row in frame.itertuples(index=False))
     head, *body = (" & ".join(row) + r" \\" for row in [headings, *rows])
     lines = [rf"\begin{{tabular}}{{{align}}}", r"\hline", head, r"\hline", *body, r"\hline"]
+    if is_simulated:
+        lines.append(rf"\multicolumn{{{len(align)}}}{{l}}{{Simulated data}} \\")
     text = "\n".join([*lines, r"\end{tabular}", ""])
     Path(folder, f"{name}.tex").write_text(text, encoding="utf-8")
 
@@ -179,6 +195,13 @@ def format_cell(cell: Any, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(cell) < _LARGEST_WITHOUT_EXPONENT:
         return f"{cell:.0f}"
     return f"{cell:.{digits}g}"
+
+
+def format_column(column: pd.Series, digits: int = 3, decimals: int | None = None) -> list[str]:
+    """Return each cell as `format_cell` does, or floats to so many `decimals` if they are given."""
+    if decimals is None or not pd.api.types.is_float_dtype(column):
+        return [format_cell(cell, digits) for cell in column.tolist()]
+    return ["" if math.isnan(cell) else f"{cell:z.{decimals}f}" for cell in column.astype(float)]
 
 
 def _latex(cell: Any, digits: int) -> str:

@@ -1,8 +1,10 @@
 """Self-contained pages that read offline. Their markup is in ``templates``, which escape text."""
 
 import base64
+import hashlib
 import io
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,25 @@ from typing import Any
 import jinja2
 import matplotlib.figure
 import pandas as pd
+from markupsafe import Markup
 
 from nubayes import __version__
-from nubayes.kit.figures import format_cell
+from nubayes.kit.figures import format_column, save_figure
 
+#: The folder beside a report that holds its figures as PDF, with their numbers.
+FIGURES = "figures"
+#: The most rows of one table that a page can search.
+MAX_SEARCHED = 500_000
+#: The columns of a table that sets a paper's results beside ours.
+CLAIM_HEADINGS = {
+    "item": "In the paper",
+    "statement": "What it says",
+    "theirs": "Their value",
+    "ours": "Ours",
+    "reproduces": "Reproduces",
+}
+
+_ROWS_AT_FIRST = 100
 _PIXELS_PER_INCH = 130
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("nubayes.kit"),
@@ -25,55 +42,105 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass(frozen=True)
-class Heading:
-    """A section's heading."""
-
-    kind = "heading"
-    text: str
-
-
-@dataclass(frozen=True)
 class Text:
     """A paragraph."""
 
     kind = "text"
     text: str
 
+    def __repr__(self) -> str:
+        return self.text
 
-@dataclass(frozen=True)
-class Notice:
+    def _repr_html_(self) -> str:
+        return Markup('<p style="max-width: 46em; font-size: 0.9em">{}</p>').format(self.text)
+
+
+class Heading(Text):
+    """A section's heading."""
+
+    kind = "heading"
+
+
+class Notice(Text):
     """A paragraph that the reader must not miss."""
 
     kind = "notice"
-    text: str
+
+
+class Verdict(Text):
+    """The result in one sentence."""
+
+    kind = "verdict"
 
 
 @dataclass(frozen=True)
 class Table:
-    """A table without its index, with floats to `digits` significant digits."""
+    """A table without its index.
+
+    Floats have the `decimals` of their column, or else `digits` significant digits.
+    """
 
     kind = "table"
     frame: pd.DataFrame
     caption: str = ""
     digits: int = 3
+    decimals: Mapping[str, int] | None = None
 
-    def markup(self) -> str:
-        """Return the ``table`` element, with its text escaped."""
-        cells = self.frame.astype(object).map(format_cell, digits=self.digits)
-        return str(cells.to_html(index=False, index_names=False, border=0, escape=True))
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        caption: str,
+        headings: Mapping[str, str] | None = None,
+        decimals: int | Mapping[str, int] | None = None,
+    ) -> "Table":
+        """Return the table of the columns in `headings`, under them. `decimals` is by column."""
+        if "simulated" in frame and frame["simulated"].any():
+            caption += " Simulated data."
+        headings = headings or {name: name for name in frame if name != "simulated"}
+        if isinstance(decimals, int):
+            decimals = dict.fromkeys(headings, decimals)
+        places = {headings[name]: n for name, n in (decimals or {}).items() if name in headings}
+        return cls(frame[list(headings)].rename(columns=headings), caption, decimals=places)
 
-    def number_columns(self) -> list[int]:
-        """Return the positions of the columns that hold numbers, counted from 1 as in CSS."""
+    def rows(self, stop: int | None = None) -> list[tuple[str, ...]]:
+        """Return the text of the first rows' cells."""
+        columns = (
+            format_column(column, self.digits, (self.decimals or {}).get(name))
+            for name, column in self.frame[:stop].items()
+        )
+        return list(zip(*columns, strict=True))
+
+    def markup(self, stop: int | None = None) -> Markup:
+        """Return the ``table`` element of the first rows, with numbers aligned to the right."""
         is_number = map(pd.api.types.is_numeric_dtype, self.frame.dtypes)
-        return [position for position, number in enumerate(is_number, 1) if number]
+        sides = ["right" if number else "left" for number in is_number]
+        template = _TEMPLATES.get_template("table.html")
+        return Markup(template.render(table=self, rows=self.rows(stop), sides=sides))
+
+    def __repr__(self) -> str:
+        cells = pd.DataFrame(self.rows(), columns=self.frame.columns)
+        return f"{self.caption}\n{cells.to_string(index=False)}"
+
+    def _repr_html_(self) -> str:
+        return self.markup()
+
+
+class Listing(Table):
+    """A table of any length, which scrolls below its header and has a search box."""
+
+    kind = "listing"
+    shown, searched = _ROWS_AT_FIRST, MAX_SEARCHED
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A matplotlib figure, embedded as PNG."""
+    """A matplotlib figure, embedded as PNG. `name` is that of its PDF and of its `numbers`."""
 
     kind = "figure"
+    name: str
     figure: matplotlib.figure.Figure
+    numbers: pd.DataFrame
     caption: str = ""
 
     def png(self) -> str:
@@ -88,12 +155,27 @@ class Figure:
 
 
 #: A part of a report. Its `kind` tells the template how to show it.
-Block = Heading | Text | Notice | Table | Figure
+Block = Text | Table | Figure
 
 
-def write_report(path: str | Path, title: str, blocks: Iterable[Block]) -> None:
-    """Write a page that shows the `blocks` one below another."""
-    write_page(path, "report.html", title=title, blocks=list(blocks))
+def write_report(
+    path: str | Path, title: str, blocks: Iterable[Block], figures: str = FIGURES
+) -> None:
+    """Write a page that shows the `blocks` one below another.
+
+    Each figure's PDF and numbers go into the folder `figures` beside it, and the page links them.
+    """
+    blocks, folder = list(blocks), Path(path).parent / figures
+    script = Markup(_TEMPLATES.get_template("listing.js").render())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such a name.
+        for block in blocks:
+            if isinstance(block, Figure):
+                folder.mkdir(parents=True, exist_ok=True)
+                save_figure(block.figure, block.name, block.numbers, folder=folder, png=False)
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+        values = {"blocks": blocks, "figures": figures, "script": script, "script_digest": digest}
+        write_page(path, "report.html", title=title, **values)
 
 
 def write_page(path: str | Path, template: str, **values: Any) -> None:

@@ -62,7 +62,7 @@ class Notebook:
 
 
 def tidy(node: NotebookNode) -> None:
-    """Remove what differs from run to run: timings, versions and random cell ids."""
+    """Remove what differs from run to run: timings, versions, cell ids and spent progress bars."""
     node.metadata = {
         "jupytext": {"formats": "ipynb,py:percent", "notebook_metadata_filter": "-all"},
         "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
@@ -71,6 +71,8 @@ def tidy(node: NotebookNode) -> None:
     for index, cell in enumerate(node.cells):
         cell.id = f"cell-{index}"
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
 
 
 def find_notebooks(folder: Path) -> dict[str, Notebook]:

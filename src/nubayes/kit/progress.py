@@ -1,9 +1,10 @@
-"""A progress bar for commands."""
+"""Progress bars, for commands and for notebooks."""
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -16,7 +17,10 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-_SECONDS_BETWEEN_LOG_LINES = 15.0
+_SECONDS_BETWEEN_LOG_LINES, _SECONDS_BETWEEN_REDRAWS = 15.0, 0.2
+_BAR_LENGTH = 25
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -59,3 +63,63 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
     with nullcontext() if bar.disable else bar:  # Old rich prints a blank line even if disabled.
         yield update
     log()
+
+
+class _CellBars:
+    """The bars below the running cell.
+
+    They are updates to an output that starts and ends empty, so a saved notebook keeps no trace of
+    them, and nbval has nothing to compare.
+    """
+
+    def __init__(self) -> None:
+        self.lines: dict[str, str] = {}
+        self.output: Any = None
+        self.drawn_at = 0.0
+
+    def update(self, done: int, total: int, description: str) -> None:
+        from IPython.core.getipython import get_ipython
+        from IPython.display import display
+
+        if (shell := get_ipython()) is None:
+            return
+        if self.output is None:
+            self.output = display(display_id=True)
+            shell.events.register("post_run_cell", self.clear)
+        is_due = time.monotonic() - self.drawn_at > _SECONDS_BETWEEN_REDRAWS
+        is_news = description not in self.lines or done == total
+        bar = ("█" * (_BAR_LENGTH * done // max(total, 1))).ljust(_BAR_LENGTH, "░")
+        self.lines[description] = f"{bar} {description}: {done:,} of {total:,}"
+        if is_due or is_news:
+            self.drawn_at = time.monotonic()
+            self.output.update({"text/plain": "\n".join(self.lines.values())}, raw=True)
+
+    def clear(self, _: object) -> None:
+        if self.output is not None:
+            self.output.update({}, raw=True)
+        self.lines, self.output = {}, None
+
+
+_CELL_BARS = _CellBars()
+
+
+def show_progress(done: int, total: int, description: str = "Done") -> None:
+    """Show a bar for each description below a notebook's running cell, until that cell ends.
+
+    Pass it as ``Resources(progress=show_progress)``. Outside a notebook it does nothing.
+    """
+    _CELL_BARS.update(done, total, description)
+
+
+def tracked(items: Collection[Item], description: str) -> Iterator[Item]:
+    """Yield the items, and `show_progress` through them.
+
+    Examples
+    --------
+    >>> [dex for dex in tracked([0.0, 0.5], "Scatters")]
+    [0.0, 0.5]
+    """
+    for done, item in enumerate(items):
+        show_progress(done, len(items), description)
+        yield item
+    show_progress(len(items), len(items), description)

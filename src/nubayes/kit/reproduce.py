@@ -6,7 +6,7 @@ from typing import Any
 
 from nubayes.errors import InputError, RunError
 from nubayes.io.output import refuse_clash, result_folder
-from nubayes.kit.index import INDEX, write_index
+from nubayes.kit.book import INDEX, write_book
 from nubayes.kit.parameters import read_parameters, unknown
 from nubayes.kit.progress import progress_bar
 from nubayes.kit.runner import describe_inputs, raise_failures, run_notebook
@@ -74,6 +74,6 @@ def reproduce(
             failures.append(error)
             continue
         with result_folder(out, {}, overwrite, names=(), marker=INDEX) as staging:
-            write_index(staging / INDEX, out, order)
+            write_book(staging / INDEX, out, order)
     raise_failures(failures)
     return out / INDEX

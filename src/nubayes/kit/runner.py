@@ -20,6 +20,7 @@ from nubayes import source
 from nubayes.cluster import TRIM_VARIABLE
 from nubayes.errors import InputError, RunError
 from nubayes.io.output import describe_file
+from nubayes.kit import MANAGED_VARIABLE
 from nubayes.kit.notebooks import Notebook, tidy
 
 # Parameters are checked beforehand, and failures are raised; papermill's log repeats both.
@@ -35,7 +36,8 @@ def kernel_environment() -> dict[str, str]:
 
     Two are left out: ``MPLBACKEND`` would hide its figures, and Dask's `TRIM_VARIABLE` slow it.
     """
-    return {k: v for k, v in os.environ.items() if k not in ("MPLBACKEND", TRIM_VARIABLE)}
+    kept = {k: v for k, v in os.environ.items() if k not in ("MPLBACKEND", TRIM_VARIABLE)}
+    return kept | {MANAGED_VARIABLE: "1"}
 
 
 class _OwnKernel(AsyncKernelManager):

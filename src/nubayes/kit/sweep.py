@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from nubayes.errors import InputError, RunError
 from nubayes.io.output import finished_result, jsonable, refuse_clash, result_folder, write_json
 from nubayes.kit import figures, html
-from nubayes.kit.index import INDEX
+from nubayes.kit.book import INDEX
 from nubayes.kit.notebooks import Notebook
 from nubayes.kit.parameters import Parameters, Sweep, unknown
 from nubayes.kit.progress import progress_bar
@@ -158,8 +158,10 @@ def _write_summary(
         figures.save_figure(figure, "sweep", table, folder=folder)
         figures.save_table(table, "sweep", folder=folder)
         notices = map(html.Notice, failures.values())
-        blocks: list[html.Block] = [*notices, html.Figure(figure), html.Table(table, digits=4)]
-        html.write_report(folder / INDEX, f"Sweep of {sweep.notebook}", blocks)
+        plot = html.Figure("sweep", figure, table, f"The table {sweep.table} across the sweep.")
+        listing = html.Listing(table, "The rows of every point.", digits=4)
+        title = f"Sweep of {sweep.notebook}"
+        html.write_report(folder / INDEX, title, [*notices, plot, listing], figures=".")
 
 
 def _read_part(folder: Path, table: str) -> pd.DataFrame:

@@ -53,7 +53,12 @@ def _population_blocks(fit: FlavorFit) -> Iterator[html.Block]:
         )
     figure, lattice = Figure(figsize=(5.6, 3.3)), credibility_map(fit.draws)
     figure.legend(handles=draw_triangle(figure, lattice), loc="outside right upper")
-    yield html.Figure(figure, "The posterior, and three ratios at the source after oscillations.")
+    yield html.Figure(
+        "triangle",
+        figure,
+        lattice,
+        "The posterior, and three ratios at the source after oscillations.",
+    )
     summary = fit.summary().rename(index=_PARAMETERS).reset_index()
     summary.columns = ["Parameter", "Median", "16%", "84%", "Monte Carlo error"]
     yield html.Table(summary.round(4), "Priors are uniform on the triangle and in the index.")
@@ -75,7 +80,12 @@ def _event_blocks(events: EventList, model: Model, summaries: pd.DataFrame) -> I
         part = shown[start : start + _EVENTS_PER_FIGURE]
         figure = Figure(figsize=event_figure_size(len(part)))
         draw_events(figure, part, energy_posteriors(events[part.index.to_numpy()], model))
-        yield html.Figure(figure, f"Events {start + 1} to {start + len(part)} of {len(shown)}.")
+        yield html.Figure(
+            f"events_{start + 1}",
+            figure,
+            part,
+            f"Events {start + 1} to {start + len(part)} of {len(shown)}.",
+        )
     table = shown[list(_HEADINGS)].round(3).dropna(axis=1, how="all").rename(columns=_HEADINGS)
     yield html.Table(table, "E is the neutrino's energy, and NC the neutral current.")
 

@@ -49,9 +49,9 @@ def _leading(table: pd.DataFrame, headings: dict[str, str], caption: str) -> htm
     return html.Table(table.rename(columns=headings), caption)
 
 
-def _figure(drawn: plots.Drawn, caption: str) -> html.Figure:
+def _figure(name: str, drawn: plots.Drawn, caption: str) -> html.Figure:
     plt.close(drawn[0])
-    return html.Figure(drawn[0], caption)
+    return html.Figure(name, *drawn, caption)
 
 
 def _write(path: str | Path, title: str, summary: text.Summary, body: Iterator[html.Block]) -> None:
@@ -87,6 +87,7 @@ def _stack_blocks(result: StackResult) -> Iterator[html.Block]:
     yield from map(html.Text, text.stack_lines(summary))
     yield html.Heading("The sources")
     yield _figure(
+        "sky",
         plots.sky_map(result.sources),
         "Each source's posterior mean number of events. Without an excess, these mostly follow "
         "the weights and the detector's acceptance.",
@@ -94,12 +95,15 @@ def _stack_blocks(result: StackResult) -> Iterator[html.Block]:
     if result.calibration:
         yield html.Heading("Significance")
         yield _figure(
+            "trials",
             plots.trial_plot(result),
             "A p-value is the height at which the observed value meets the curve. Bands are Monte "
             "Carlo errors. The odds depend on the prior's width; their p-value barely does.",
         )
     yield html.Heading("Posterior")
-    yield _figure(plots.posterior_plot(result), "Central 68% intervals, and 68% and 95% regions.")
+    yield _figure(
+        "posterior", plots.posterior_plot(result), "Central 68% intervals, and 68% and 95% regions."
+    )
     sampler = summary["sampler"]
     r_hat, ess = ([d[key] for d in sampler["diagnostics"].values()] for key in ("r_hat", "ess"))
     yield html.Table(
@@ -141,7 +145,7 @@ def _sensitivity_blocks(result: SensitivityResult) -> Iterator[html.Block]:
     if result.differential is not None:
         yield html.Heading("By decade of energy")
         caption = "The sensitivity to a spectrum of index 2 that is confined to each decade."
-        yield _figure(plots.differential_plot(result.differential), caption)
+        yield _figure("differential", plots.differential_plot(result.differential), caption)
 
 
 def write_sensitivity_report(path: str | Path, result: SensitivityResult) -> None:
@@ -154,7 +158,7 @@ def _scan_blocks(result: ScanResult) -> Iterator[html.Block]:
     table = result.sources
     shown = table.assign(ts=table["ts"].clip(lower=0.1))  # The colours are logarithmic.
     yield _figure(
-        plots.sky_map(shown, "ts", "TS of the classical fit"), "Each source, tested alone."
+        "sky", plots.sky_map(shown, "ts", "TS of the classical fit"), "Each source, tested alone."
     )
     yield html.Heading("Leading sources")
     yield _leading(

@@ -26,7 +26,7 @@ from matplotlib import pyplot as plt
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 
-from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, plain
+from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, plain, stamped
 from nubayes.reports.corner import corner_plot
 from nubayes.reports.stacking_text import STATISTICS
 from nubayes.stacking.search.results import StackResult
@@ -42,12 +42,6 @@ _AXIS_LABELS = {
 _MARKERS = {"odds": "o", "fit": "s", "source_fit": "^"}
 _MAPPED, _NAMED = 5000, 5
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 256)))  # Dark on white.
-
-
-def _stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> Drawn:
-    if simulated:
-        figure.suptitle("SIMULATED DATA", x=0.99, ha="right", fontsize=8, color=COLORS[1])
-    return figure, numbers
 
 
 def _style(test: str, color: str) -> dict[str, Any]:
@@ -93,7 +87,7 @@ def sky_map(
     ax.grid(color="0.85", linewidth=0.5)
     figure.colorbar(points, label=label, shrink=0.8, pad=0.02)
     numbers = ranked[["name", "ra", "dec", column]][:_MAPPED]
-    return _stamped(figure, numbers, sources["simulated"].any())
+    return stamped(figure, numbers, sources["simulated"].any())
 
 
 def posterior_plot(result: StackResult) -> Drawn:
@@ -117,7 +111,7 @@ def posterior_plot(result: StackResult) -> Drawn:
     figure = corner_plot({label: values for label, values in samples.items() if np.ptp(values) > 0})
     levels = np.linspace(0.05, 0.95, 19)
     quantiles = {name: np.quantile(values, levels) for name, values in draws.items()}
-    return _stamped(figure, pd.DataFrame({"quantile": levels} | quantiles), summary["simulated"])
+    return stamped(figure, pd.DataFrame({"quantile": levels} | quantiles), summary["simulated"])
 
 
 def trial_plot(result: StackResult) -> Drawn:
@@ -151,7 +145,7 @@ def trial_plot(result: StackResult) -> Drawn:
     axes[0].set_ylabel("Share of trials at or above")
     axes[0].set_ylim(max(axes[0].get_ylim()[0], 1e-14), 1.5)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    return _stamped(figure, pd.concat(rows), summary["simulated"])
+    return stamped(figure, pd.concat(rows), summary["simulated"])
 
 
 def differential_plot(table: pd.DataFrame) -> Drawn:
@@ -168,7 +162,7 @@ def differential_plot(table: pd.DataFrame) -> Drawn:
     ax.set(xscale="log", yscale="log", xlabel="Neutrino energy [GeV]")
     ax.set_ylabel(r"90% sensitivity, $E^2$ dN/dE [GeV cm$^{-2}$ s$^{-1}$]")
     ax.legend()
-    return _stamped(figure, table, table["simulated"].any())
+    return stamped(figure, table, table["simulated"].any())
 
 
 def discovery_plot(table: pd.DataFrame) -> Drawn:
@@ -189,4 +183,4 @@ def discovery_plot(table: pd.DataFrame) -> Drawn:
     gain.errorbar(ratio.index, ratio, error, marker="o", color=COLORS[2])
     gain.axhline(1, color="0.6", linewidth=0.8)
     gain.set(xlabel="True scatter [dex]", ylabel="Classical fit's flux over the odds'")
-    return _stamped(figure, table, table["simulated"].any())
+    return stamped(figure, table, table["simulated"].any())
