@@ -4,9 +4,13 @@ Signal follows the fine tables of one release. It is fitted with the three-band 
 release, as they are listed and after slicing. make_decade.py builds both releases, the second with
 --three-bands. Each fit maximises the expected likelihood, so nothing is drawn, and there is one fit
 for every stretch of declination in which no table changes.
+
+The fine tables are steps in declination, whose edges are not the slices'. So even ideal slices, the
+fine tables' own means, miss in places. They show the least error that this test can give.
 """
 
 from dataclasses import replace
+from itertools import pairwise, product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,6 +20,7 @@ from scipy.interpolate import CubicSpline
 from stacking_inputs import parser
 
 from nubayes.arrays import bin_index
+from nubayes.data.response import Smearing
 from nubayes.stacking import read_release
 from nubayes.stacking.model.detector import Detector
 from nubayes.stacking.model.signal import GAMMAS, at_gamma
@@ -62,6 +67,20 @@ def expected_fit(truth, model, dec, gamma):
     return best - gamma, ratio * (1e5 / PIVOT_GEV) ** (gamma - best)
 
 
+def ideally_sliced(response, edges):
+    """Return the response with its fine smearing table averaged between the `edges`."""
+    fine, rows = response.smearing, []
+    boxes = np.column_stack([fine.boxes[:, :2], 10 ** fine.boxes[:, 2:]])
+    probability = np.diff(fine.cumulative)
+    for low, high in pairwise(edges):
+        shares = solid_angles(fine.dec_edges.clip(low, high))
+        for band, energy in product(np.flatnonzero(shares), range(fine.first.shape[1])):
+            own = slice(fine.first[band, energy], fine.last[band, energy])
+            cell = np.tile([*fine.energy_edges[energy:][:2], low, high], (len(boxes[own]), 1))
+            rows.append(np.column_stack([cell, boxes[own], shares[band] * probability[own]]))
+    return replace(response, smearing=Smearing.from_rows(np.vstack(rows), "ideal slices"))
+
+
 if __name__ == "__main__":
     command = parser(__doc__)
     command.add_argument("coarse", type=Path, help="The same release with three bands.")
@@ -69,17 +88,22 @@ if __name__ == "__main__":
     command.add_argument("--seasons", nargs="+", default=[])
     arguments = command.parse_args()
     release = read_release(arguments.release, arguments.seasons)
-    with patch("nubayes.data.icecube.with_thresholds", lambda response: response):
+    with patch("nubayes.data.icecube.with_thresholds", lambda response, events: response):
         listed = read_release(arguments.coarse, arguments.seasons)
     sliced = read_release(arguments.coarse, arguments.seasons)
     fine = Detector(release)
     edges = np.union1d(fine.signal.segment_edges, RANGES)
     decs, sky = (edges[1:] + edges[:-1]) / 2, solid_angles(edges) / (4 * np.pi)
-    for tables, coarse in {"listed": listed, "sliced": sliced}.items():
-        model = Detector(replace(release, responses=coarse.responses))
+    ideal = {
+        name: ideally_sliced(response, sliced.responses[name].smearing.dec_edges)
+        for name, response in release.responses.items()
+    }
+    models = {"listed": listed.responses, "sliced": sliced.responses, "ideal slices": ideal}
+    for tables, responses in models.items():
+        model = Detector(replace(release, responses=responses))
         for gamma in arguments.gamma:
             fits = [expected_fit(fine, model, dec, gamma) for dec in decs]
             fits = pd.DataFrame(fits, columns=["index - truth", "flux / truth at 100 TeV"])
             share = sky @ (fits["index - truth"].abs() > REQUIRED)
-            print(f"\nIndex {gamma}, {tables}: off by over {REQUIRED} in {share:.0%} of the sky")
+            print(f"\nIndex {gamma}, {tables}: off by over {REQUIRED} in {share:.1%} of the sky")
             print(fits.groupby(pd.cut(decs, RANGES), observed=True).agg(["min", "max"]).round(2))

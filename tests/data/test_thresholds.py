@@ -18,6 +18,7 @@ from nubayes.stacking.model.sources.spectrum import Spectrum
 BANDS = np.array([-90.0, -10, 10, 90])
 DEC_EDGES = np.degrees(np.arcsin(np.linspace(-1, 1, 51)))
 TRUE_EDGES, MUON_EDGES = np.arange(2, 8.1, 0.5), np.arange(1, 8.1, 0.2)
+NO_EVENTS = np.zeros((0, 5))
 
 
 def centres(edges):
@@ -62,7 +63,7 @@ def energy_error(response, dec):
 
 def test_slices_recover_a_known_cut():
     listed = toy()
-    sliced, southern = with_thresholds(listed), centres(DEC_EDGES)[:25]
+    sliced, southern = with_thresholds(listed, NO_EVENTS), centres(DEC_EDGES)[:25]
     assert max(abs(energy_error(listed, dec)) for dec in southern) > 0.3
     assert max(abs(energy_error(sliced, dec)) for dec in southern) < 0.1
 
@@ -70,7 +71,7 @@ def test_slices_recover_a_known_cut():
 @given(st.floats(2.5, 6.5), st.sampled_from([BANDS, BANDS[[0, 3]], np.array([-90.0, 0, 90])]))
 def test_southern_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands):
     listed = toy(bands, deepest_cut)
-    sliced = with_thresholds(listed).smearing
+    sliced = with_thresholds(listed, NO_EVENTS).smearing
     assert set(bands) < set(sliced.dec_edges)
     for dec in centres(sliced.dec_edges[sliced.dec_edges <= 0]):
         pairs = zip(cells(sliced, dec), cells(listed.smearing, dec), strict=True)
@@ -82,7 +83,7 @@ def test_southern_slices_only_weight_the_boxes_of_their_band(deepest_cut, bands)
 
 def test_absorption_in_the_north_is_not_taken_for_a_cut():
     listed = toy()
-    sliced = with_thresholds(listed).smearing
+    sliced = with_thresholds(listed, NO_EVENTS).smearing
     for dec in (12, 45, 85):
         pairs = zip(cells(sliced, dec), cells(listed.smearing, dec), strict=True)
         for (boxes, share), (band_boxes, band_share) in pairs:
@@ -91,17 +92,39 @@ def test_absorption_in_the_north_is_not_taken_for_a_cut():
             assert np.ptp(boxes[:, :2] - band_boxes[:, :2]) < 1e-5
 
 
+def test_northern_slices_follow_their_events():
+    rng, count = np.random.default_rng(0), 200_000
+    dec = np.degrees(np.arcsin(rng.uniform(np.sin(np.radians(10)), 1, count)))
+    is_steep = dec > DEC_EDGES[-3]  # The last slice.
+    is_blurred = rng.random(count) < np.where(is_steep, 0.8, 0.3)
+    log_energy = rng.normal(np.where(is_steep, 2.8, 3.0), 0.3)
+    events = np.column_stack([dec, log_energy, np.where(is_blurred, 1.2, 0.3), dec, dec])
+    rows = [
+        [2, 8, *BANDS[b : b + 2], 2, 4, 0.1, 1, *errors, share]
+        for b in range(3)
+        for errors, share in [
+            ((0.28, 0.32), 1 - is_blurred.mean()),
+            ((1.1, 1.3), is_blurred.mean()),
+        ]
+    ]
+    area = EffectiveArea(np.array([2.0, 8]), DEC_EDGES, np.ones((50, 1)))
+    sliced = with_thresholds(Response(area, Smearing.from_rows(np.array(rows), "toy")), events)
+    ((level_boxes, level),), ((steep_boxes, steep),) = (cells(sliced.smearing, d) for d in (30, 80))
+    assert [level[1], steep[1]] == pytest.approx([0.3, 0.8], abs=0.01)
+    assert steep_boxes[:, :2] - level_boxes[:, :2] == pytest.approx(-0.1, abs=0.005)
+
+
 def test_slices_without_area_keep_their_band():
     listed = toy()
     blind = listed.area.area * (np.abs(centres(DEC_EDGES)) < 50)[:, None]
-    sliced = with_thresholds(replace(listed, area=replace(listed.area, area=blind)))
+    sliced = with_thresholds(replace(listed, area=replace(listed.area, area=blind)), NO_EVENTS)
     for dec in (-80, 80):
         assert energy_error(sliced, dec) == pytest.approx(energy_error(listed, dec))
 
 
 def test_fine_tables_stay_as_they_are():
     response = toy(DEC_EDGES[::2])
-    assert with_thresholds(response) is response
+    assert with_thresholds(response, NO_EVENTS) is response
 
 
 def in_three_bands(response, rng, draws=4000):
@@ -120,6 +143,10 @@ def in_three_bands(response, rng, draws=4000):
     return Smearing.from_rows(np.vstack(rows), "three bands")
 
 
+def events_of(release, name):
+    return np.vstack([season.events for season in release.seasons if season.response == name])
+
+
 def best_index(truth, model, dec, gamma):
     """Return the index at which `model` best describes the classes of endless signal events."""
 
@@ -135,11 +162,15 @@ def best_index(truth, model, dec, gamma):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("gamma", "decs"), [(2, [-60, -45, 70, 80]), (3, [-52, -45, -37])])
+@pytest.mark.parametrize(("gamma", "decs"), [(2, [-60, -45, 70, 80]), (3, [-52, -45, -37, 70, 80])])
 def test_three_real_seasons_in_three_bands_keep_the_index(decade, gamma, decs):
     rng = np.random.default_rng(0)
-    fine = [decade.responses[name] for name in ("IC40", "IC79", "IC86_I")]
-    sliced = [with_thresholds(replace(r, smearing=in_three_bands(r, rng))) for r in fine]
+    names = ("IC40", "IC79", "IC86_I")
+    fine = [decade.responses[name] for name in names]
+    sliced = [
+        with_thresholds(replace(r, smearing=in_three_bands(r, rng)), events_of(decade, name))
+        for name, r in zip(names, fine, strict=True)
+    ]
     np.testing.assert_allclose(best_index(fine, sliced, np.array(decs), gamma), gamma, atol=0.15)
 
 
@@ -152,7 +183,7 @@ def test_real_tables_in_three_bands_give_a_southern_source_its_index(decade, dec
         # The stand-in has one smearing table for all of IC86.
         fine = decade.responses[name.replace("IC86_II", "IC86_I")]
         listed[name] = replace(response, smearing=in_three_bands(fine, rng))
-    sliced = {name: with_thresholds(response) for name, response in listed.items()}
+    sliced = {name: with_thresholds(r, events_of(decade, name)) for name, r in listed.items()}
     source = Catalog(np.array(["source"]), [100.0], [dec], [1.0])
     data, _ = with_signal(decade, source, 1000, gamma=3.0)
 

@@ -26,8 +26,8 @@ CACHE_FORMAT = 1
 _MAX_DECADES_APART = 1.5  # The real areas end at most one decade above the smearing tables.
 _WIDE_BANDS = (
     "The smearing tables have wide bands of declination. The southern energy threshold is "
-    "estimated from the effective area, and north of 60 degrees indices come out too soft. The "
-    "14-year release has finer tables."
+    "estimated from the effective area, so a soft southern source's index can be off by a few "
+    "tenths. The 14-year release has finer tables."
 )
 
 
@@ -66,7 +66,8 @@ def read_release(folder: str | Path, seasons: str | Iterable[str] = ()) -> Relea
     for name, files in {files.response: files for files in layout.seasons}.items():
         hashes[files.area] = describe_file(files.area)["sha256"]
         listed, hashes[files.smearing] = _read_response(files)
-        responses[name] = with_thresholds(listed)
+        events = np.vstack([season.events for season in loaded if season.response == name])
+        responses[name] = with_thresholds(listed, events)
         if responses[name] is not listed and _WIDE_BANDS not in notes:
             notes.append(_WIDE_BANDS)
 

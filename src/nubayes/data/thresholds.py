@@ -10,7 +10,9 @@ Events that land far from their source meet the cut of another declination. They
 their own, near 1. Below a slice's threshold they make up most of its area.
 
 In northern bands the area changes through absorption in the Earth, which this fit would mistake for
-a cut. There, a slice's reconstructed energies only shift, in proportion to ln(A_slice / A_band).
+a cut. There, a slice's reconstructed energies shift in proportion to ln(A_slice / A_band). Towards
+the vertical, tracks also get lower energies and larger angular errors. The area does not show that,
+but the release's events do: they are neutrinos too, and each slice follows its own.
 """
 
 import itertools
@@ -33,18 +35,25 @@ _SPARSE_SHARE = 0.1  # An energy with this share of the richest one's events has
 _CURVATURE_SCALE = 0.15  # Of the second differences of ln t.
 _FAR_SCALE = 0.3  # Of ln t for far events.
 _NORTHERN_SHIFT = 0.15  # In log10 E_rec per ln A: the slope in IceTracks-DR2's northern tables.
+_EVENTS_SHIFT = 0.5  # Of the change in the events' mean log10 E_rec. The area gives the rest.
+_ERROR_EDGES = np.linspace(-0.76, 0.44, 9)  # In log10 of degrees. The outer bins are open.
+_PRIOR_EVENTS = 30.0  # A slice with fewer events leans on its band.
 
 
-def with_thresholds(response: Response) -> Response:
-    """Return the response with its wide bands sliced; without any, the same object."""
+def with_thresholds(response: Response, events: Floats) -> Response:
+    """Return the response with its wide bands sliced; without any, the same object.
+
+    `events` are the rows of the seasons that have this response.
+    """
     area, smearing = response.area, response.smearing
     slices = [_slice_edges(*band, area) for band in itertools.pairwise(smearing.dec_edges)]
     if all(len(edges) == 2 for edges in slices):
         return response
     probability = np.diff(smearing.cumulative)
-    log_energy, log_offset, _ = smearing.boxes.reshape(-1, 3, 2).mean(axis=2).T
+    log_energy, log_offset, log_error = smearing.boxes.reshape(-1, 3, 2).mean(axis=2).T
     kind = bin_index(_RECONSTRUCTED_EDGES, log_energy)
     kind[10**log_offset > _FAR_OFFSET] = _N_FACTORS - 1
+    error_bin = bin_index(_ERROR_EDGES, log_error)
     boxes, fractions = [], []
     for edges, first, last in zip(slices, smearing.first, smearing.last, strict=True):
         cells = list(map(slice, first, last))
@@ -52,16 +61,18 @@ def with_thresholds(response: Response) -> Response:
             [np.bincount(kind[c], probability[c], _N_FACTORS) for c in cells], float
         )
         (band_area,) = _mean_area(area, edges[[0, -1]], smearing.energy_edges)
-        for slice_area in _mean_area(area, edges, smearing.energy_edges):
+        areas = _mean_area(area, edges, smearing.energy_edges)
+        for slice_area, by_error, shift in zip(areas, *_changes(events, edges), strict=True):
             log_ratio = np.log((slice_area + 1e-30) / (band_area + 1e-30)) * (slice_area > 0)
-            factor, shifts = np.ones(_N_FACTORS), np.zeros((len(cells), 6), np.float32)
+            moves = np.zeros((len(cells), 6), np.float32)
             if edges[0] < 0:
-                factor = _fit_factor(migration, slice_area, log_ratio, smearing.energy_edges)
+                weight = _fit_factor(migration, slice_area, log_ratio, smearing.energy_edges)[kind]
             else:
-                shifts[:, :2] = (_NORTHERN_SHIFT * log_ratio[:, None]).round(3)
-            for cell, shift in zip(cells, shifts, strict=True):
-                passing = probability[cell] * factor[kind[cell]]
-                boxes.append(smearing.boxes[cell] + shift)
+                weight = by_error[error_bin]
+                moves[:, :2] = (_NORTHERN_SHIFT * log_ratio[:, None] + shift).round(3)
+            for cell, move in zip(cells, moves, strict=True):
+                passing = probability[cell] * weight[cell]
+                boxes.append(smearing.boxes[cell] + move)
                 fractions.append(passing / passing.sum())
     sizes = np.reshape([len(cell) for cell in boxes], (-1, smearing.first.shape[1]))
     last = sizes.cumsum().reshape(sizes.shape)
@@ -84,6 +95,19 @@ def _slice_edges(low: float, high: float, area: EffectiveArea) -> Floats:
     edges = np.union1d(area.dec_edges[::2], area.dec_edges[steep])
     # A band that crosses the horizon keeps its northern part whole.
     return np.array([low, *edges[(low < edges) & (edges < high) & (low * edges >= 0)], high])
+
+
+def _changes(events: Floats, edges: Floats) -> tuple[Floats, Floats]:
+    """Return how each slice's events differ from those of the whole band.
+
+    That is a factor for each bin of angular error, and a shift of log10 E_rec.
+    """
+    _, log_energy, error, _, dec = events[(edges[0] <= events[:, 4]) & (events[:, 4] < edges[-1])].T
+    place, counts = bin_index(edges, dec), np.zeros((len(edges) - 1, len(_ERROR_EDGES) - 1))
+    np.add.at(counts, (place, bin_index(_ERROR_EDGES, np.log10(error))), 1)
+    in_band, in_slice = counts.sum(axis=0) + 1, counts.sum(axis=1) + _PRIOR_EVENTS
+    excess = np.bincount(place, log_energy - log_energy.sum() / max(len(dec), 1), len(counts))
+    return counts * in_band.sum() / in_band + _PRIOR_EVENTS, _EVENTS_SHIFT * excess / in_slice
 
 
 def _mean_area(area: EffectiveArea, dec_edges: Floats, energy_edges: Floats) -> Floats:
