@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Mask
 from nubayes.data.layout import SeasonFiles
@@ -26,21 +25,25 @@ _EVENT_HEADER = ("MJD", "log10", "AngErr", "RA", "Dec", "Azimuth", "Zenith")
 
 def read_season(files: SeasonFiles) -> tuple[Season, list[str]]:
     """Return a season with each muon listed once, and sentences on what was left out."""
-    listed = Season(
-        files.name, files.response, _read_events(files.events), _read_runs(files.uptime)
-    )
-    unique = replace(listed, events=_without_repeats(listed.events))
-    live = replace(unique, events=unique.events[_in_good_runs(unique, files)])
-    _refuse_empty_stretches(live, files)
-    merged = replace(live, events=_with_split_muons_merged(live.events))
-    removed = -np.diff([len(season.events) for season in (listed, unique, live, merged)])
+    events = _read_events(files.events)
+    season = Season(files.name, files.response, events, _read_runs(files.uptime))
+    mjd, _, _, ra, dec = events.T
+    # Each step keeps some of the rows' numbers, in order of time and then of direction.
+    listed = np.lexsort((dec, ra, mjd))
+    unique = listed[np.append(True, np.diff(events[listed], axis=0).any(axis=1))]
+    live = unique[_in_good_runs(season, mjd[unique], files)]
+    _refuse_empty_stretches(season, mjd[live], files)
+    events[live], is_second_half = _with_split_muons_merged(events[live])
+    merged = live[~is_second_half]
+    removed = -np.diff([len(rows) for rows in (listed, unique, live, merged)])
     sentences = (
         "{} repeated events of {} count once.",
         "{} events of {} lie outside its good runs, and are not used.",
         "{} muons that {} lists twice, at one time and close together, count once.",
     )
     counted = zip(sentences, removed, strict=True)
-    return merged, [sentence.format(count, files.name) for sentence, count in counted if count]
+    notes = [sentence.format(count, files.name) for sentence, count in counted if count]
+    return replace(season, events=events[np.sort(merged)]), notes
 
 
 def refuse_copies(seasons: Iterable[Season]) -> None:
@@ -81,14 +84,8 @@ def _read_runs(path: Path) -> Floats:
     return merged
 
 
-def _without_repeats(events: Floats) -> Floats:
-    order = _time_order(events)
-    return np.delete(events, order[1:][(np.diff(events[order], axis=0) == 0).all(axis=1)], axis=0)
-
-
-def _in_good_runs(season: Season, files: SeasonFiles) -> Mask:
+def _in_good_runs(season: Season, mjd: Floats, files: SeasonFiles) -> Mask:
     """Return which events lie in good runs, and refuse a season in which many do not."""
-    mjd = season.events[:, 0]
     inside = season.is_live(mjd)
     if (outside := mjd[~inside]).size > _MAX_MISMATCH * len(mjd):
         raise InputError(
@@ -99,9 +96,9 @@ def _in_good_runs(season: Season, files: SeasonFiles) -> Mask:
     return inside
 
 
-def _refuse_empty_stretches(season: Season, files: SeasonFiles) -> None:
-    """Refuse a season whose good runs lack their events."""
-    passed = np.sort(season.livetime_before(season.events[:, 0]))
+def _refuse_empty_stretches(season: Season, mjd: Floats, files: SeasonFiles) -> None:
+    """Refuse a season whose good runs lack their events, which are at the ascending `mjd`."""
+    passed = season.livetime_before(mjd)
     ends = np.concatenate([[0], passed, [season.livetime_days]])
     shares = np.diff(ends) / season.livetime_days
     empty = shares[(1 - shares) ** len(passed) < _NO_CHANCE].sum()
@@ -113,17 +110,17 @@ def _refuse_empty_stretches(season: Season, files: SeasonFiles) -> None:
         )
 
 
-def _with_split_muons_merged(events: Floats) -> Floats:
+def _with_split_muons_merged(events: Floats) -> tuple[Floats, Mask]:
     """Make one event of two that have the same time and nearly the same direction.
 
     IceCube's reconstruction can split a muon that crosses the dust layer (arXiv:2110.02974). As in
     arXiv:2210.03088, the directions are averaged and the energies added. The larger error is kept.
+    `events` are in order of time. Return them with each pair in its first row, and the second rows.
     """
-    mjd, order = events[:, 0], _time_order(events)
+    mjd, is_second = events[:, 0], np.zeros(len(events), bool)
     if (mjd.round(4) == mjd).all():  # Times that were rounded so far tie by chance.
-        return events
-    ties = np.flatnonzero(np.diff(mjd[order]) == 0)
-    pairs = np.array([order[ties], order[ties + 1]])
+        return events, is_second
+    pairs = np.flatnonzero(np.diff(mjd) == 0) + np.array([[0], [1]])
     _, log_energy, error, ra, dec = np.moveaxis(events[pairs], 2, 0)
     # The mean of the two unit vectors, whose length is the cosine of half their separation.
     across = np.mean(np.cos(np.radians(dec)) * np.exp(1j * np.radians(ra)), axis=0)
@@ -134,11 +131,5 @@ def _with_split_muons_merged(events: Floats) -> Floats:
     # Rounded, so that every processor gives the release the same digest.
     joined = np.column_stack([np.log10(energy), error.max(axis=0), *direction]).round(6)
     merged = events.copy()
-    merged[pairs[0, split], 1:] = joined[split]
-    return np.delete(merged, pairs[1, split], axis=0)
-
-
-def _time_order(events: Floats) -> NDArray[np.intp]:
-    """Return the rows in order of time, and at one time in order of direction."""
-    mjd, _, _, ra, dec = events.T
-    return np.lexsort((dec, ra, mjd))
+    merged[pairs[0, split], 1:], is_second[pairs[1, split]] = joined[split], True
+    return merged, is_second
