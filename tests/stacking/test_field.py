@@ -140,9 +140,9 @@ def test_offsets_on_the_sphere_are_those_of_astropy(dec, offset, bearing):
 class CountingScrambler(RightAscensionScrambler):
     calls = 0
 
-    def scramble(self, events, rng):
+    def turn(self, events, rng):
         type(self).calls += 1
-        return super().scramble(events, rng)
+        return super().turn(events, rng)
 
 
 def test_a_detector_brings_its_own_bins_radii_and_scrambles(release, sources):
@@ -157,7 +157,9 @@ def test_a_detector_brings_its_own_bins_radii_and_scrambles(release, sources):
     )
     catalog = sources((100, 20))
     data, _ = with_signal(release, catalog, 400, gamma=2.0)
-    detector = Detector(data, None, "tabulated", binning, lambda _, e, __: CountingScrambler(e))
+    detector = Detector(
+        data, None, "tabulated", binning, lambda _, e, caps, __: CountingScrambler(e, caps)
+    )
     analysis = Analysis(catalog, detector, Options(gamma=2.0))
     result = stacking.stack(analysis, trials=20, draws=20, resources=stacking.Resources(1))
     assert result.fit.n_s == pytest.approx(data.n_events - release.n_events, rel=0.05)

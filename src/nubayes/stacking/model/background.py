@@ -61,8 +61,8 @@ class Background:
     counted: Floats
 
     @classmethod
-    def estimate(cls, events: ClassifiedEvents, n_sets: int, binning: Binning) -> "Background":
-        """Fit it to the events."""
+    def shaped_like(cls, events: ClassifiedEvents, n_sets: int, binning: Binning) -> "Background":
+        """Fit its shape within the zones to the events. `with_events` then counts them."""
         n_bins = binning.n_zones * n_sets * binning.n_energies
         nothing, caps = np.zeros(n_bins * binning.n_errors), PolarCaps.estimate(events, n_sets)
         bins = events.cell // binning.n_errors
@@ -74,17 +74,16 @@ class Background:
         inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
         rows = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
-        empty = cls(binning, nothing, nothing, nothing > 0, tilt, level, caps, rows, rows)
-        return empty.with_events(events)
+        return cls(binning, nothing, nothing, nothing > 0, tilt, level, caps, rows, rows)
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
-        """Return the estimate with further events counted. The shape within the zones stays."""
+        """Return the estimate with further `scaled` events counted. Its shape stays."""
         observed = self.observed + np.bincount(events.cell, minlength=len(self.observed))
         first = np.searchsorted(ROW_DECS, self.binning.zone_edges)  # Each zone's first row.
         zone = events.cell // self.counted.shape[1]
         row = bin_index(np.radians(ROW_EDGES), events.dec).clip(first[zone], first[zone + 1] - 1)
         row, in_rows, counted = ROW_GROUP[row], self.in_rows.copy(), self.counted.copy()
-        np.add.at(counted, (row, events.kind), 1 / (self.shape(events) * _GROUP_AREA[row]))
+        np.add.at(counted, (row, events.kind), events.scale * events.radius**2 / _GROUP_AREA[row])
         np.add.at(in_rows, (row, events.kind), 1)
         expected, in_tail = _smooth(observed, self.binning)
         return replace(
@@ -107,6 +106,10 @@ class Background:
         bins = events.cell // self.binning.n_errors
         tilted = self.level[bins] * (1 + self.tilt[bins] * across)
         return tilted * self.caps.pile_up(events) / solid_angle
+
+    def scaled(self, events: ClassifiedEvents) -> ClassifiedEvents:
+        """Return the events with the `shape` in their ``scale``."""
+        return events._replace(scale=events.radius**-2 / self.shape(events))
 
 
 def _place_in_zone(

@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from nubayes.arrays import Floats, Indices, Mask, bin_index
@@ -44,11 +45,11 @@ class Balance:
 
     Parameters
     ----------
-    dec, segment
-        Shape (sources,): degrees, and the segment of `signal`.
-    counts, duty
-        Shape (sources,): the relative number of events, and the share of the livetime in which
-        they come.
+    dec, segment, zone
+        Shape (sources,): degrees, the segment of `signal`, and the zone of the background.
+    counts, share, duty
+        Shape (sources,): the relative number of events, that as a share of the zone's, and the
+        share of the livetime in which they come.
     events
         Shape (indices, segments, sets): the relative number of events.
     subtracted
@@ -59,18 +60,23 @@ class Balance:
         self,
         dec: Floats,
         segment: Indices,
+        zone: NDArray[np.intp],
         counts: Floats,
+        share: Floats,
         duty: Floats,
         events: Floats,
         subtracted: Mask,
         signal: SignalTables,
         binning: Binning,
     ) -> None:
-        self.events, self.probability, self.subtracted = events, signal.probability, subtracted
+        self.subtracted = subtracted
         self.footprint = footprint(dec, segment, counts, signal, binning)
-        zone = bin_index(binning.zone_edges, dec)
         self.segment_zone = np.zeros(events.shape[1], np.int32)
         self.segment_zone[segment] = zone
+        # For each index: the signal by segment and class, and each zone's events.
+        self.signal = np.reshape(events[..., None] * signal.probability, (*events.shape[:2], -1))
+        totals = [np.bincount(self.segment_zone, e, binning.n_zones) for e in events.sum(axis=2)]
+        self.total = np.clip(totals, 1e-100, None)[..., None]
 
         # A row's second-order terms go with the zone that gives most of its signal.
         row, _, reaching, landing = self.footprint
@@ -84,7 +90,6 @@ class Balance:
         region = bin_index(binning.region_edges, binning.zone_edges[:-1])
         density = typical_density(signal, binning)[region]
         self.contrast = solid_angles(binning.zone_edges)[:, None] * density
-        share = counts / np.bincount(zone, counts)[zone]
         self.typical_share = np.exp(np.bincount(zone, xlogy(share, share / duty), binning.n_zones))
         self.spread = np.zeros((binning.n_zones, len(RATES), len(RATES)))
         for step, rate in enumerate(RATES):
@@ -112,12 +117,11 @@ class Terms:
         return self._known[node]
 
     def _at(self, node: int) -> Floats:
-        balance, background, events = self.balance, self.background, self.balance.events[node]
-        signal = np.reshape(events[..., None] * balance.probability[node], (len(events), -1))
+        balance, background, total = self.balance, self.background, self.balance.total[node]
         exposure, misses, squares, cubes = _moments(
             balance.footprint,
             float(np.interp(GAMMAS[node], FOOTPRINT_GAMMAS, (0, 1))),
-            signal,
+            balance.signal[node],
             balance.segment_zone,
             balance.row_owner,
             balance.subtracted,
@@ -125,8 +129,6 @@ class Terms:
             background.counted,
             self._inverse,
         )
-        total = np.bincount(balance.segment_zone, events.sum(axis=1), len(exposure)).clip(1e-100)
-        total = total[:, None]  # Each zone's events.
         rate = exposure / total * self._contrast
         first = np.einsum("zk,zkl->zl", _by_rate(misses / total, rate), balance.spread)
         rate = rate * balance.typical_share[:, None] + 0.5 * cubes / squares.clip(1e-300) / total

@@ -71,8 +71,9 @@ class Detector:
         )
         order = np.argsort(self.rows[:, EVENT_COLUMNS.index("dec")], kind="stable")
         events = self._classify(self.rows[order], self.row_season[order], order)
-        self.background = Background.estimate(events, self.n_sets, self.binning)
-        self.events = self._scaled(events)
+        empty = Background.shaped_like(events, self.n_sets, self.binning)
+        self.events = empty.scaled(events)
+        self.background = empty.with_events(self.events)
 
     def seeing(self, spectrum: Spectrum, psf: Literal["tabulated", "gaussian"]) -> "Detector":
         """Return the detector for this spectrum and point spread: itself, if they are its own."""
@@ -82,11 +83,11 @@ class Detector:
 
     def scrambler(self, timed: bool) -> Scrambler:
         """Return the maker of background skies, for sources with time windows or without."""
-        return self._scrambling(self.release.seasons, self.events, timed)
+        return self._scrambling(self.release.seasons, self.events, self.background.caps, timed)
 
     def prepare(self, rows: Floats, season: NDArray[np.integer]) -> ClassifiedEvents:
         """Classify further events, given as rows of a release."""
-        return self._scaled(self._classify(rows, season, np.full(len(rows), -1)))
+        return self.background.scaled(self._classify(rows, season, np.full(len(rows), -1)))
 
     def _classify(
         self, rows: Floats, season: NDArray[np.integer], row: NDArray[np.intp]
@@ -112,6 +113,3 @@ class Detector:
             radius=radius,
             scale=radius**-2,
         )
-
-    def _scaled(self, events: ClassifiedEvents) -> ClassifiedEvents:
-        return events._replace(scale=events.scale / self.background.shape(events))

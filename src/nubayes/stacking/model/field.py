@@ -126,15 +126,14 @@ class Field:
         self, rng: np.random.Generator, injected: ClassifiedEvents | None = None
     ) -> "Sky":
         """Return a scramble. The background is estimated again with the `injected` events in it."""
-        events = self.scrambler.scramble(self.events, rng)
-        events = self.detector.background.caps.scramble(events, rng)
-        return self.sky(events, None if injected is None else self.scrambler.in_place(injected))
+        return self.sky(self.scrambler.scramble(self.events, rng), injected)
 
     def sky(self, events: ClassifiedEvents, injected: ClassifiedEvents | None = None) -> "Sky":
         """Pair this field's events, at any right ascensions and times, with the sources."""
         reach, background = self._reach, self.detector.background
         if injected is not None:
-            events, background = events.join(injected), background.with_events(injected)
+            events = events.join(self.scrambler.in_place(injected))
+            background = background.with_events(injected)
             reach = Reach._make(map(np.append, reach, find_reach(self._index, injected)))
         pairs = self._pair(events, reach, background.expected)
         return Sky(self, events, pairs, self.plan.lay_out(events, pairs.paired, background))

@@ -1,14 +1,15 @@
 """The ways in which a detector turns its recorded events into skies of background alone."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from nubayes.arrays import Floats, Mask
 from nubayes.data.release import Season
 from nubayes.stacking.model.events import ClassifiedEvents
+from nubayes.stacking.model.poles import PolarCaps
 
 TURNS_PER_DAY = 1.00273781191135448  # Of the Earth, against the stars.
 _BLOCK_DAYS = 30.0  # The rate of atmospheric events follows the seasons of the year.
@@ -16,51 +17,64 @@ _PRIOR_EVENTS = 200.0  # Blocks with fewer events lean on the season's mean rate
 _MUON_SKY = np.radians(-5.0)  # South of it, the rate swings most.
 
 
-class Scrambler(Protocol):
-    """Moves events without changing their declinations or classes. `PolarCaps` does the rest."""
+@dataclass(frozen=True, eq=False)
+class Scrambler(ABC):
+    """Turns events about the poles, and redraws the declinations of those in the polar caps.
 
-    @property
-    def events(self) -> ClassifiedEvents:
-        """The detector's events that can be scrambled. No others are used."""
+    Attributes
+    ----------
+    events
+        The detector's events that can be scrambled. No others are used.
+    is_uniform
+        Whether `turn` only draws uniform right ascensions, which importance sampling assumes.
+    """
 
-    @property
-    def is_uniform(self) -> bool:
-        """Whether it only draws uniform right ascensions, which importance sampling assumes."""
+    events: ClassifiedEvents
+    caps: PolarCaps
+    is_uniform = False
 
     def in_place(self, events: ClassifiedEvents) -> ClassifiedEvents:
         """Return the events where they are, with the background that the scrambles imply there."""
-
-    def scramble(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
-        """Return the events at new places, with the background there."""
-
-
-#: Makes a scrambler from the seasons, their events, and whether the sources have time windows.
-Scrambling = Callable[[tuple[Season, ...], ClassifiedEvents, bool], Scrambler]
-
-
-def at_south_pole(seasons: tuple[Season, ...], events: ClassifiedEvents, timed: bool) -> Scrambler:
-    """Return IceCube's scrambler."""
-    return TimeScrambler.fit(seasons, events) if timed else RightAscensionScrambler(events)
-
-
-@dataclass(frozen=True, eq=False)
-class RightAscensionScrambler:
-    """Draws uniform right ascensions. Over many days, the Earth's rotation does the same."""
-
-    events: ClassifiedEvents
-    is_uniform = True
-
-    def in_place(self, events: ClassifiedEvents) -> ClassifiedEvents:
         return events
 
-    def scramble(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
+    @abstractmethod
+    def turn(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
+        """Return the events at new right ascensions, with the background there."""
+
+    def scramble(
+        self, events: ClassifiedEvents, rng: np.random.Generator, ra: Floats | None = None
+    ) -> ClassifiedEvents:
+        """Return the events at new places. Importance sampling gives `ra`, in place of `turn`."""
+        turned = self.turn(events, rng) if ra is None else events._replace(ra=ra)
+        return self.caps.scramble(turned, rng)
+
+
+#: Makes a scrambler from the seasons, their events and caps, and whether sources have time windows.
+Scrambling = Callable[[tuple[Season, ...], ClassifiedEvents, PolarCaps, bool], Scrambler]
+
+
+def at_south_pole(
+    seasons: tuple[Season, ...], events: ClassifiedEvents, caps: PolarCaps, timed: bool
+) -> Scrambler:
+    """Return IceCube's scrambler."""
+    if timed:
+        return TimeScrambler.fit(seasons, events, caps)
+    return RightAscensionScrambler(events, caps)
+
+
+class RightAscensionScrambler(Scrambler):
+    """Draws uniform right ascensions. Over many days, the Earth's rotation does the same."""
+
+    is_uniform = True
+
+    def turn(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
         ra = rng.random(len(events.ra))
         ra *= 2 * np.pi
         return events._replace(ra=ra)
 
 
 @dataclass(frozen=True, eq=False)
-class TimeScrambler:
+class TimeScrambler(Scrambler):
     """Draws times in good runs, at a rate that changes from month to month.
 
     At the South Pole, an event's direction in the detector fixes its declination, and its right
@@ -74,13 +88,13 @@ class TimeScrambler:
         southern and the northern sky.
     """
 
-    events: ClassifiedEvents
     seasons: tuple[Season, ...]
     rates: tuple[Floats, ...]
-    is_uniform = False
 
     @classmethod
-    def fit(cls, seasons: tuple[Season, ...], events: ClassifiedEvents) -> "TimeScrambler":
+    def fit(
+        cls, seasons: tuple[Season, ...], events: ClassifiedEvents, caps: PolarCaps
+    ) -> "TimeScrambler":
         """Fit the rates to the events that lie in good runs."""
         events, rates = events.take(_in_uptime(seasons, events)), []
         for number, season in enumerate(seasons):
@@ -89,7 +103,7 @@ class TimeScrambler:
             north = (events.dec[own] > _MUON_SKY).astype(int)
             np.add.at(counts, (north, _block(season, events.mjd[own], blocks)), 1)
             rates.append(counts / counts.mean(axis=1, keepdims=True))
-        return cls(events, seasons, tuple(rates))
+        return cls(events, caps, seasons, tuple(rates))
 
     def in_place(self, events: ClassifiedEvents) -> ClassifiedEvents:
         scale = events.scale.copy()
@@ -99,7 +113,7 @@ class TimeScrambler:
             scale[own] /= rates[north, _block(season, events.mjd[own], rates.shape[1])]
         return events._replace(scale=scale)
 
-    def scramble(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
+    def turn(self, events: ClassifiedEvents, rng: np.random.Generator) -> ClassifiedEvents:
         mjd, scale, north = events.mjd.copy(), events.scale.copy(), events.dec > _MUON_SKY
         for number, (season, rates) in enumerate(zip(self.seasons, self.rates, strict=True)):
             for half, rate in enumerate(rates):

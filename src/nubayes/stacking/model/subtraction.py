@@ -89,7 +89,7 @@ class SubtractionPlan:
         if self._balanced.any():
             by_segment = events.sum(axis=1) / events.sum(axis=(1, 2, 3))[:, None, None]
             balance = Balance(
-                sources.dec, segment, counts, duty, by_segment, shared, signal, binning
+                sources.dec, segment, zone, counts, share, duty, by_segment, shared, signal, binning
             )
             self._terms = Terms(balance, background)
 

@@ -119,8 +119,7 @@ class Proposal:
     ) -> tuple[Sky, Pairs, float]:
         """Return a tilted sky, its pairs on the grid, and ln R."""
         ra, log_norm = draw_tilted(tilt, self.field.events, counts, rng)
-        caps = self.field.detector.background.caps
-        sky = self.field.sky(caps.scramble(self.field.events._replace(ra=ra), rng))
+        sky = self.field.sky(self.field.scrambler.scramble(self.field.events, rng, ra))
         pairs = self._grid_pairs(sky, tilt)
         return sky, pairs, sum_logs(1 + add_signal(_table(pairs, tilt), counts)) - log_norm
 
