@@ -9,7 +9,9 @@ from scipy import stats
 
 from nubayes.stacking import Analysis, Options, stack, with_signal
 from nubayes.stacking.model.detector import Detector
+from nubayes.stacking.model.injection import Injector
 from nubayes.stacking.model.poles import CAP
+from nubayes.stacking.model.sources.spectrum import Spectrum
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +49,21 @@ def test_scrambles_follow_the_pile_up_and_pair_as_brute_force_does(piled_up, sou
         assert sorted(own) == np.flatnonzero(chord < events.radius).tolist()
 
 
+def test_only_the_energies_that_pile_up_are_expected_at_the_pole(release):
+    rng, season = np.random.default_rng(0), release.seasons[0]
+    more = season.events[rng.integers(len(season.events), size=4000)]
+    is_energetic = np.arange(4000) < 1000
+    more[:, 1] = np.where(is_energetic, 6.1, 3.1)
+    more[:, 4] = -90 + 9 * rng.random(4000) ** np.where(is_energetic, 0.5, 1)
+    events = np.vstack([season.events[season.events[:, 4] > -80], more])
+    detector = Detector(replace(release, seasons=(replace(season, events=events),)))
+    moved = detector.scrambler(timed=False).scramble(detector.events, rng)
+    angle, log_energy = 90 + np.degrees(moved.dec), detector.rows[moved.row, 1]
+    for energy, share in [(6.1, 1 / 9), (3.1, 1 / 3)]:  # Of the cap's events, within a third of it.
+        own = angle[(angle < CAP) & (log_energy == energy)]
+        assert np.mean(own < CAP / 3) == pytest.approx(share, abs=0.06)
+
+
 @pytest.mark.parametrize("dec", [-90, -88.5, 89.9, 90])
 def test_a_source_at_a_pole_is_found(release, sources, dec):
     data, _ = with_signal(release, sources((10, dec)), 30, gamma=2.0)
@@ -63,3 +80,13 @@ def test_real_events_give_no_source_at_a_pole_and_hide_none(tracks, sources):
         data, _ = with_signal(tracks, sources((10, dec)), 50, gamma=2.0)
         result = stack(Analysis(sources((10, dec)), data), trials=400, draws=50)
         assert result.p_values["odds"].value < 0.01
+
+
+@pytest.mark.slow
+def test_a_source_among_the_real_events_at_the_south_pole_keeps_its_flux(tracks, sources):
+    catalog, rng = sources((10, -90)), np.random.default_rng(0)
+    analysis = Analysis(catalog, tracks, Options(gamma=2))
+    field, injector = analysis.field, Injector(tracks, catalog, Spectrum(), 2.0)
+    added = (field.detector.prepare(*injector.draw(np.ones(1), 30, rng)[:2]) for _ in range(100))
+    fits = analysis.statistics_of(field.sky(field.events, events) for events in added)
+    assert np.mean([fit["n_s"] for fit in fits]) == pytest.approx(30, rel=0.1)

@@ -64,7 +64,7 @@ class Background:
     def shaped_like(cls, events: ClassifiedEvents, n_sets: int, binning: Binning) -> "Background":
         """Fit its shape within the zones to the events. `with_events` then counts them."""
         n_bins = binning.n_zones * n_sets * binning.n_energies
-        nothing, caps = np.zeros(n_bins * binning.n_errors), PolarCaps.estimate(events, n_sets)
+        nothing = np.zeros(n_bins * binning.n_errors)
         bins = events.cell // binning.n_errors
         across, _ = _place_in_zone(events, len(nothing), binning)
         count = np.bincount(bins, minlength=n_bins)
@@ -74,6 +74,7 @@ class Background:
         inverse = np.bincount(bins, 1 / (1 + tilt[bins] * across), n_bins)
         level = np.where(count > 0, inverse / np.maximum(count, 1), 1.0)
         rows = np.zeros((len(ROW_DECS), n_sets * binning.n_classes))
+        caps = PolarCaps.estimate(events, n_sets, binning)
         return cls(binning, nothing, nothing, nothing > 0, tilt, level, caps, rows, rows)
 
     def with_events(self, events: ClassifiedEvents) -> "Background":
