@@ -3,7 +3,7 @@
 python bootstrap.py reproduce [OPTIONS]   regenerate every figure and table
 python bootstrap.py test                  run all checks through tox
 python bootstrap.py check                 run the quick checks, for developers
-python bootstrap.py lab                   open the notebooks in JupyterLab
+python bootstrap.py lab                   open the start notebook in JupyterLab
 
 Any other nubayes command works in the place of reproduce.
 """
@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+START = ROOT / "notebooks" / "00_start.ipynb"
 TORCH = "torch==2.13.0"  # The release that the stored figures are made with; also in tox.ini.
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 INDEX_TIMEOUT = 5  # Seconds.
@@ -117,7 +118,7 @@ def main(arguments: list[str]) -> int:
         install("test-tools", ["--editable", f"{ROOT}[test]"])
         return check()
     if arguments[0] == "lab":
-        return subprocess.call([PYTHON, "-m", "jupyterlab", ROOT / "notebooks", *arguments[1:]])
+        return subprocess.call([PYTHON, "-m", "jupyterlab", START, *arguments[1:]])
     return subprocess.call([PYTHON, "-m", "nubayes", *arguments])
 
 

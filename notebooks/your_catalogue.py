@@ -1,9 +1,10 @@
 # %% [markdown]
 # # Your catalogue
 #
-# Do your sources emit neutrinos? Set `catalog` to a table with `ra` and `dec`, and `data` to a
-# public IceCube release (`nubayes fetch --out tracks`). Without them, the notebook makes up
-# sources and events, and every output says so.
+# Do your sources emit neutrinos? Set `catalog` to a file or a pandas frame with `ra` and `dec`, and
+# `data` to a public IceCube release (`nubayes fetch --out tracks`). Without them, the notebook
+# makes up sources and events, and every output says so. [The method](stacking_2_method.ipynb)
+# explains the statistics.
 #
 # `nubayes stack CATALOG --data DIR --out DIR` does the same from the command line.
 
@@ -11,6 +12,7 @@
 catalog = None
 data = None
 columns = None  # For read_catalog, such as {"weight": "L / dist**2", "where": "z < 0.05"}.
+completeness = None  # The share of their population's flux that the sources give.
 seasons = []  # Such as ["IC79", "IC86_I"]; all by default.
 gamma = "free"  # The spectral index: 1 to 4, or "free".
 scatter = 0.5  # Of the fluxes about the weights: dex, or "free".
@@ -24,17 +26,17 @@ workers = None
 scheduler = None  # The address of a Dask scheduler.
 
 # %%
-import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 
 from nubayes import stacking
-from nubayes.io.output import write_json
-from nubayes.kit.figures import save_figure, save_table, use_style
+from nubayes.checks import Count, Settings, check
+from nubayes.kit.outputs import show_table
+from nubayes.kit.progress import show_progress, working
+from nubayes.reports import flux_plots
 from nubayes.reports import stacking_plots as plots
 from nubayes.reports import stacking_text as text
-
-use_style()
+from nubayes.reports.notebook import outputs_of
+from nubayes.reports.stacking_captions import CAPTIONS, layout
 
 # %% [markdown]
 # ## The search
@@ -43,63 +45,69 @@ use_style()
 # you try is a trial. `columns` chooses rows and weights: `where` is a condition on the table's
 # columns, and `weight` is a column or arithmetic on columns.
 #
-# With real data, finished trials are kept in the cache folder, so a run that
-# is interrupted goes on where it stopped.
+# Results go to a folder in `results/your_catalogue` that is named after the catalogue. A run with
+# other inputs or options gets a folder of its own. With real data, finished trials are kept in the
+# cache folder, so a run that is interrupted goes on where it stopped.
 
 # %%
-sources = stacking.open_catalog(catalog, **(columns or {}))
-release = stacking.open_release(data, seasons)
-if not catalog and not data:
-    release, _ = stacking.with_signal(release, sources, 20, scatter_dex=0.5, seed=seed)
-spectrum = stacking.read_spectrum(spectrum_file) if spectrum_file else ()
-model = stacking.Options(gamma=gamma, scatter=scatter, spectrum=spectrum, **(options or {}))
-analysis = stacking.Analysis(sources, release, model)
-resources = stacking.Resources(workers, scheduler, analysis.cached_trials if data else None)
+scanned, seed = check("scanned", scanned, Count), check("seed", seed, Count)
+with working("Reading the inputs"):
+    reading = {"completeness": completeness} | check("columns", columns, Settings)
+    sources = stacking.open_catalog(catalog, **reading)
+    release = stacking.open_release(data, seasons)
+    if catalog is None and data is None:
+        release, _ = stacking.with_signal(release, sources, 20, scatter_dex=0.5, seed=seed)
+    spectrum = () if spectrum_file is None else stacking.read_spectrum(spectrum_file)
+    choices = {"gamma": gamma, "scatter": scatter, "spectrum": spectrum}
+    model = stacking.Options(**choices | check("options", options, Settings))
+    analysis = stacking.Analysis(sources, release, model)
+store = analysis.cached_trials if data else None
+resources = stacking.Resources(workers, scheduler, store, show_progress)
 
-result = stacking.stack(
-    analysis, trials=trials, limits=frequentist_limits, seed=seed, resources=resources
-)
-write_json("your_catalogue.json", result.summary)
-save_table(text.stack_row(result.summary), "your_catalogue_summary")
-print(*result.summary["notes"], *text.stack_lines(result.summary), sep="\n")
+with working("Searching"):
+    result = stacking.stack(
+        analysis, trials=trials, limits=frequentist_limits, seed=seed, resources=resources
+    )
+summary = result.summary
+print(*text.stack_lines(summary), *summary["notes"], sep="\n")
+out = outputs_of("results/your_catalogue", analysis, summary)
+out.json("your_catalogue", summary)
+out.save("your_catalogue_summary", text.stack_row(summary))
 
 # %%
 if result.calibration:
-    figure, numbers = plots.trial_plot(result)
-    save_figure(figure, "your_catalogue_trials", numbers)
-    plt.show()
+    out.figure("your_catalogue_trials", *plots.trial_plot(result), CAPTIONS["trials"])
 
 # %% [markdown]
 # ## Flux and upper limits
 #
-# The flux is positive by construction. Only a small p-value makes it a detection; otherwise quote
-# an upper limit, with its index and the energies that it speaks for.
+# The first figure shows a credible band for a detection, and otherwise the upper limits. Quote a
+# limit with its index and the energies that it speaks for.
 
 # %%
-figure, numbers = plots.posterior_plot(result)
-save_figure(figure, "your_catalogue_posterior", numbers)
-plt.show()
-
-limits = text.limit_table(result.summary)
-save_table(limits, "your_catalogue_limits")
-text.rounded(limits)
+out.figure("your_catalogue_spectrum", *flux_plots.spectrum_plot(result), CAPTIONS["spectrum"])
+caption = f"{CAPTIONS['limits']} {text.diffuse_meaning(summary)}"
+out.table("your_catalogue_limits", text.limit_table(summary), caption, text.limit_headings(summary))
+out.figure("your_catalogue_posterior", *plots.posterior_plot(result), CAPTIONS["posterior"])
+if result.likelihood is not None:
+    drawn = flux_plots.likelihood_plot(result)
+    out.figure("your_catalogue_likelihood", *drawn, CAPTIONS["likelihood"])
 
 # %% [markdown]
 # ## Sources and events
+#
+# The files hold every row, and `result.sources` and `result.events` are pandas frames.
 
 # %%
-figure, numbers = plots.sky_map(result.sources)
-save_figure(figure, "your_catalogue_sky", numbers)
-plt.show()
+drawn = flux_plots.contribution_plot(result)
+out.figure("your_catalogue_contributions", *drawn, CAPTIONS["contributions"])
+out.figure("your_catalogue_sky", *plots.sky_map(result.sources), CAPTIONS["sky"])
 
 ranked = result.sources.sort_values("n_signal", ascending=False)
-save_table(ranked, "your_catalogue_sources")
-text.rounded(ranked[["name", "n_signal", "n_signal_sd", "flux_median", "flux_upper_90"]].head(8))
-
-# %%
+shown = layout("sources", text.source_table(result), text.flux_meaning(summary, summed=False))
+out.table("your_catalogue_sources", ranked, rows=8, **shown)
 likely = result.events[result.events["probability"] >= 0.1]
-save_table(likely, "your_catalogue_events")
-likely[["mjd", "log_energy", "error", "source", "offset", "probability"]].head(8).round(2)
+out.table("your_catalogue_events", likely, rows=8, **layout("events", likely))
 
 # %% [markdown]
 # ## Single sources
@@ -108,11 +116,14 @@ likely[["mjd", "log_energy", "error", "source", "offset", "probability"]].head(8
 # by weight, not by the result above, which would spoil the correction.
 
 # %%
-table = pd.DataFrame()
 if scanned:
     chosen = sources.select(np.argsort(-sources.weight, kind="stable")[:scanned])
     singles = stacking.Analysis(chosen, analysis.detector, model)
-    table = stacking.scan(singles, trials=trials, seed=seed, resources=resources).sources
-    save_table(table, "your_catalogue_scan")
-    table = text.scan_table(table)
-text.rounded(table.filter(["name", "n_s", "ts", "log_odds", "p_local", "p_global"]))
+    found = stacking.scan(singles, trials=trials, seed=seed, resources=resources)
+    print(found.summary["verdict"])
+    out.save("your_catalogue_scan", found.sources)
+    table = text.scan_table(found.sources)
+    show_table(table, **layout("scan", table))
+
+# %% [markdown]
+# Next: [your sensitivity](your_sensitivity.ipynb), or [your transients](your_transients.ipynb).

@@ -1,8 +1,9 @@
 # %% [markdown]
 # # Your events
 #
-# What energy, flavour and origin did each of your events have? Set `events_file` to a table with
-# these columns. Without one, the notebook uses the 50 events of the flavour paper.
+# What energy, flavour and origin did each of your events have? Set `events_file` to a file or a
+# pandas frame with these columns. Without one, the notebook uses the 50 events of the flavour
+# paper. [The physical model](flavor_physical.ipynb) explains the inference.
 #
 # | Column | Meaning |
 # |---|---|
@@ -12,6 +13,8 @@
 # | `sigma` | Optional: the deposit's error, else 15% |
 # | `dec` | Optional: the declination in degrees, else an average over the sky |
 #
+# Results go to a folder in `results/your_events` that is named after the file. A run with other
+# events or settings gets a folder of its own.
 # `nubayes flavor EVENTS --out DIR` does the same from the command line.
 
 # %% tags=["parameters"]
@@ -23,49 +26,53 @@ events_shown = 50
 seed = 0
 
 # %%
+from dataclasses import asdict
+
 import matplotlib.pyplot as plt
 from IPython.display import display
 
-from nubayes import flavor
-from nubayes.flavor import notes, population, posterior, triangle
-from nubayes.kit.figures import save_figure, save_table, use_style
+from nubayes import __version__, flavor
+from nubayes.arrays import digest
+from nubayes.checks import Count, Settings, check
+from nubayes.flavor import population, triangle
+from nubayes.kit.outputs import Outputs
+from nubayes.kit.progress import show_progress, working
+from nubayes.reports import flavor as report
 from nubayes.reports.flavor_plots import draw_events, draw_triangle, event_figure_size, thin_lattice
 
-use_style()
-
 # %% [markdown]
-# ## The events, and what is assumed
+# ## The result, and what is assumed
 
 # %%
-events = flavor.read_events(events_file) if events_file else flavor.paper_events()
-model = posterior.resolve(flavor.get_model(model_name, **(settings or {})), events)
-results = flavor.infer(events, model)
-print(
-    f"{len(events)} events",
-    *notes.row_notes(events, results),
-    *notes.assumptions(model),
-    sep="\n- ",
-)
+events_shown = check("events_shown", events_shown, Count)
+with working("Inferring"):
+    events = flavor.paper_events() if events_file is None else flavor.read_events(events_file)
+    model = flavor.get_model(model_name, **check("settings", settings, Settings))
+    choices = flavor.FlavorOptions(threshold=threshold, seed=seed)
+    result = flavor.analyse(events, model, choices, progress=show_progress)
+model, results, summary = result.model, result.table, result.summary
+print(summary["verdict"], *summary["notes"], *summary["assumptions"], sep="\n- ")
+
+rows = digest([events.id.astype(str), events.energy, events.sigma, events.topology, events.zenith])
+identity = {"events": rows, "model": asdict(model), **asdict(choices), "version": __version__}
+out = Outputs("results/your_events", events.origin["name"], identity)
 
 # %% [markdown]
 # ## Each event
 #
-# Energies are in TeV. `energy_q05` to `energy_q95` is the central 90% interval. A row that cannot
-# be inferred is blank, with its `reason`.
+# A row that cannot be inferred is blank. The file gives its `reason`.
 
 # %%
-save_table(results, "your_events_results")
-columns = ["id", "topology", "energy", "energy_q05", "energy_q50", "energy_q95"]
-columns += ["p_e", "p_mu", "p_tau", "p_astro", "reason"]
-results[columns].head(events_shown).round(2)
+out.table("your_events_results", results, rows=events_shown, **report.event_layout(events, results))
 
 # %%
 shown = results[results["reason"] == ""].head(events_shown)
 if len(shown):
     figure = plt.figure(figsize=event_figure_size(len(shown)))
     draw_events(figure, shown, flavor.energy_posteriors(events[shown.index.to_numpy()], model))
-    save_figure(figure, "your_events_posteriors", shown[columns])
-    plt.show()
+    columns = ["id", "topology", "energy", "energy_q05", "energy_q50", "energy_q95"]
+    columns += ["p_e", "p_mu", "p_tau", "p_astro", "reason"]
+    out.figure("your_events_posteriors", figure, shown[columns], "Each event's posterior.")
 
 # %% [markdown]
 # ## The flavour ratio of the flux
@@ -74,14 +81,12 @@ if len(shown):
 # threshold. For a few chosen events it means nothing.
 
 # %%
-if population.can_fit(events, model, threshold):
-    fit = flavor.fit_population(events, model, threshold=threshold, seed=seed)
+if (fit := result.fit) is not None:
     lattice = triangle.credibility_map(fit.draws)
     figure = plt.figure(figsize=(5.6, 3.3))
     figure.legend(handles=draw_triangle(figure, lattice), loc="outside right upper")
-    save_figure(figure, "your_events_triangle", thin_lattice(lattice))
-    plt.show()
-    display(fit.summary().round(3))
+    out.figure("your_events_triangle", figure, thin_lattice(lattice), report.TRIANGLE_CAPTION)
+    display(report.fit_table(fit), report.scenario_table(lattice))
 else:
     print(f"Not fitted: it needs the physical model and {population.LEAST_EVENTS} events to count.")
 

@@ -2,8 +2,9 @@
 # # Your sensitivity
 #
 # How bright must your sources be to be seen? This uses only scrambles of the data, so it can guide
-# your choices without spoiling the search. Set `catalog` and `data` as in *Your catalogue*. Without
-# them, sources and events are simulated.
+# your choices without spoiling the search. Set `catalog` and `data` as in
+# [your catalogue](your_catalogue.ipynb). Without them, sources and events are simulated. Results go
+# to a folder in `results/your_sensitivity` that is named after the catalogue.
 #
 # `nubayes sensitivity CATALOG --data DIR --out DIR` does the same from the command line.
 
@@ -11,6 +12,7 @@
 catalog = None
 data = None
 columns = None  # For read_catalog, such as {"weight": "L / dist**2", "where": "z < 0.05"}.
+completeness = None  # The share of their population's flux that the sources give.
 seasons = []
 gamma = 2.5  # The analysis's index: 1 to 4, or "free".
 scatter = 0.5  # The analysis's scatter: dex, or "free".
@@ -24,21 +26,25 @@ workers = None
 scheduler = None  # The address of a Dask scheduler.
 
 # %%
-import matplotlib.pyplot as plt
-
 from nubayes import stacking
-from nubayes.io.output import write_json
-from nubayes.kit.figures import save_figure, save_table, use_style
+from nubayes.checks import Settings, check
+from nubayes.kit.progress import show_progress, working
+from nubayes.reports import flux_plots
 from nubayes.reports import stacking_plots as plots
 from nubayes.reports import stacking_text as text
+from nubayes.reports.notebook import outputs_of
+from nubayes.reports.stacking_captions import CAPTIONS
 
-use_style()
-analysis = stacking.Analysis(
-    stacking.open_catalog(catalog, **(columns or {})),
-    stacking.open_release(data, seasons),
-    stacking.Options(gamma=gamma, scatter=scatter, **(options or {})),
-)
-resources = stacking.Resources(workers, scheduler, analysis.cached_trials if data else None)
+with working("Reading the inputs"):
+    reading = {"completeness": completeness} | check("columns", columns, Settings)
+    choices = {"gamma": gamma, "scatter": scatter} | check("options", options, Settings)
+    analysis = stacking.Analysis(
+        stacking.open_catalog(catalog, **reading),
+        stacking.open_release(data, seasons),
+        stacking.Options(**choices),
+    )
+store = analysis.cached_trials if data else None
+resources = stacking.Resources(workers, scheduler, store, show_progress)
 shared = {"precision": precision, "seed": seed, "resources": resources}
 
 # %% [markdown]
@@ -51,26 +57,26 @@ shared = {"precision": precision, "seed": seed, "resources": resources}
 # the true fluxes follow the weights exactly, which favours the classical fit.
 
 # %%
-result = stacking.sensitivity(
-    analysis, inject_gamma=inject_gamma, differential=differential, **shared
-)
+with working("Injecting signals"):
+    result = stacking.sensitivity(
+        analysis, inject_gamma=inject_gamma, differential=differential, **shared
+    )
 summary = result.summary
-write_json("your_sensitivity.json", summary)
-print(*summary["notes"], text.injected_line(summary), text.flux_meaning(summary), sep="\n")
+print(summary["verdict"], text.injected_line(summary), *summary["notes"], sep="\n")
+out = outputs_of("results/your_sensitivity", analysis, summary)
+out.json("your_sensitivity", summary)
+out.figure("your_sensitivity_spectrum", *flux_plots.spectrum_plot(result), CAPTIONS["reach"])
+caption = f"{text.flux_meaning(summary)} {text.diffuse_meaning(summary)}"
 table = text.sensitivity_table(summary)
-save_table(table.assign(simulated=summary["simulated"]), "your_sensitivity_table")
-text.rounded(table)
+out.table("your_sensitivity_table", table, caption, text.sensitivity_headings(summary))
 
 # %% [markdown]
 # ## By decade of energy
-#
-# The sensitivity to a spectrum of index 2 that is confined to each decade.
 
 # %%
 if differential:
-    figure, numbers = plots.differential_plot(result.differential)
-    save_figure(figure, "your_sensitivity_differential", numbers)
-    plt.show()
+    drawn = plots.differential_plot(result.differential)
+    out.figure("your_sensitivity_differential", *drawn, CAPTIONS["differential"])
 
 # %% [markdown]
 # ## When the weights are wrong
@@ -83,6 +89,8 @@ if true_scatters:
     found = stacking.discovery_by_scatter(
         analysis, true_scatters, inject_gamma=inject_gamma, **shared
     )
-    figure, numbers = plots.discovery_plot(found)
-    save_figure(figure, "your_sensitivity_scatter", numbers)
-    plt.show()
+    caption = "The flux for a 5σ discovery, with Monte Carlo errors, and the odds' advantage."
+    out.figure("your_sensitivity_scatter", *plots.discovery_plot(found), caption)
+
+# %% [markdown]
+# Next: search with [your catalogue](your_catalogue.ipynb).

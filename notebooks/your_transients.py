@@ -3,8 +3,9 @@
 #
 # Did supernovae, tidal disruptions or flares emit neutrinos while they shone? Give each source a
 # window in the columns `start` and `stop`, as MJD or ISO dates, or give a `start` and a `duration`
-# in `columns`. Set `catalog` and `data` as in *Your catalogue*. Without them, sources and events
-# are simulated.
+# in `columns`. Set `catalog` and `data` as in [your catalogue](your_catalogue.ipynb). Without them,
+# sources and events are simulated. Results go to a folder in `results/your_transients` that is
+# named after the catalogue.
 #
 # `nubayes stack` and `nubayes sensitivity` read the same columns.
 
@@ -24,17 +25,17 @@ scheduler = None  # The address of a Dask scheduler.
 # %%
 from dataclasses import replace
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from nubayes import stacking
+from nubayes.checks import Count, Settings, check
 from nubayes.errors import InputError
-from nubayes.io.output import write_json
-from nubayes.kit.figures import save_figure, save_table, use_style
+from nubayes.kit.progress import show_progress, working
+from nubayes.reports import flux_plots
 from nubayes.reports import stacking_plots as plots
 from nubayes.reports import stacking_text as text
-
-use_style()
+from nubayes.reports.notebook import outputs_of
+from nubayes.reports.stacking_captions import CAPTIONS, layout
 
 # %% [markdown]
 # ## The windows
@@ -44,18 +45,20 @@ use_style()
 # *energy* output, divide the weights by the windows' lengths.
 
 # %%
-sources = stacking.open_catalog(catalog, **(columns or {}))
-release = stacking.open_release(data, seasons)
-if not catalog:
-    rng, first = np.random.default_rng(seed), release.seasons[0].uptime[0, 0]
+with working("Reading the inputs"):
+    sources = stacking.open_catalog(catalog, **check("columns", columns, Settings))
+    release = stacking.open_release(data, seasons)
+if catalog is None:
+    rng, first = np.random.default_rng(check("seed", seed, Count)), release.seasons[0].uptime[0, 0]
     start = first + rng.uniform(-20, 700, len(sources))
     sources = replace(sources, start=start, stop=start + 10 ** rng.uniform(-1, 2, len(sources)))
-    if not data:
+    if data is None:
         release, _ = stacking.with_signal(release, sources, 8, gamma=2.0, seed=seed)
 if sources.start is None:
     raise InputError("The catalogue has no time windows. Add start, and stop or a duration.")
-model = stacking.Options(gamma=gamma, scatter=scatter, **(options or {}))
-analysis = stacking.Analysis(sources, release, model)
+choices = {"gamma": gamma, "scatter": scatter} | check("options", options, Settings)
+with working("Setting up the detector"):
+    analysis = stacking.Analysis(sources, release, stacking.Options(**choices))
 print(*analysis.notes, sep="\n")
 
 # %% [markdown]
@@ -66,20 +69,32 @@ print(*analysis.notes, sep="\n")
 # windows shorter than a day. The p-value comes from plain scrambles only.
 
 # %%
-resources = stacking.Resources(workers, scheduler, analysis.cached_trials if data else None)
-result = stacking.stack(analysis, trials=trials, seed=seed, resources=resources)
-write_json("your_transients.json", result.summary)
-save_table(text.stack_row(result.summary), "your_transients_summary")
-print(*text.stack_lines(result.summary), sep="\n")
+store = analysis.cached_trials if data else None
+resources = stacking.Resources(workers, scheduler, store, show_progress)
+with working("Searching"):
+    result = stacking.stack(analysis, trials=trials, seed=seed, resources=resources)
+summary = result.summary
+print(*text.stack_lines(summary), sep="\n")
+out = outputs_of("results/your_transients", analysis, summary)
+out.json("your_transients", summary)
+out.save("your_transients_summary", text.stack_row(summary))
 if result.calibration:
-    figure, numbers = plots.trial_plot(result)
-    save_figure(figure, "your_transients_trials", numbers)
-    plt.show()
+    out.figure("your_transients_trials", *plots.trial_plot(result), CAPTIONS["trials"])
+
+# %% [markdown]
+# ## The flux
+#
+# It is the flux within the windows, while the diffuse flux shines all the time.
+
+# %%
+out.figure("your_transients_spectrum", *flux_plots.spectrum_plot(result), CAPTIONS["spectrum"])
+if result.likelihood is not None:
+    drawn = flux_plots.likelihood_plot(result)
+    out.figure("your_transients_likelihood", *drawn, CAPTIONS["likelihood"])
 
 # %% [markdown]
 # ## The likeliest events
 
 # %%
 likely = result.events[result.events["probability"] >= 0.1]
-save_table(likely, "your_transients_events")
-likely[["mjd", "log_energy", "error", "source", "offset", "probability"]].head(8).round(2)
+out.table("your_transients_events", likely, rows=8, **layout("events", likely))

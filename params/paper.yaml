@@ -1,4 +1,5 @@
 format: 1
+00_start: {}
 stacking_2_method: {}
 stacking_3_counting: {}
 stacking_4_1_simulation: {}

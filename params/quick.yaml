@@ -1,4 +1,5 @@
 format: 1
+00_start: {}
 stacking_2_method: {trials: 1000}
 stacking_3_counting: {simulations: 100}
 stacking_4_1_simulation: {observations: 100}

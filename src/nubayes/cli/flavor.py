@@ -94,6 +94,7 @@ def _print(result: "library.FlavorResult") -> None:
     from nubayes.flavor.population import FLUX_PARAMETERS
 
     events, model, fit = result.events, result.model, result.fit
+    print(result.summary["verdict"])
     print(f"Inferred {result.n_computed:,} of {len(events):,} events with the {model.name} model.")
     for note in [*result.summary["notes"], *notes.assumptions(model)]:
         print(f"  {note}")

@@ -66,7 +66,7 @@ class Job:
         from nubayes.kit.progress import progress_bar
         from nubayes.stacking.search.identity import identity
 
-        search = {"command": command, **asdict(options)}
+        search = {"command": command, "completeness": self.columns.completeness, **asdict(options)}
         search |= identity(analysis.catalog, analysis.release, analysis.options)
         effort = {name: search.pop(name) for name in _REFINING if name in search}
         effort["report"] = self.report

@@ -48,7 +48,8 @@ def copy(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to co
     from nubayes.kit.notebooks import copy_kit
 
     copy_kit(folder)
-    print(f"Edit them with: jupyter lab {shlex.quote(str(folder / 'notebooks'))}")
+    start = shlex.quote(str(folder / "notebooks" / "00_start.ipynb"))
+    print(f"Edit them with: jupyter lab {start}")
     quick = shlex.quote(str(folder / "params" / "quick.yaml"))
     print(f"Run them with:  nubayes reproduce --params {quick}")
 

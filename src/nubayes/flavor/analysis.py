@@ -60,6 +60,7 @@ class FlavorResult:
             }
             assumptions.append(notes.POPULATION_NOTE)
         return {
+            "verdict": notes.verdict(self.table, self.fit),
             "n_events": len(self.events),
             "n_computed": self.n_computed,
             "population": population,

@@ -30,6 +30,7 @@ UNKNOWN = -1
 
 _EARLIEST_MJD = 50_000
 
+NUMBERED_BY_ROW = "The list names no events, so their numbers are only their rows in it, from 1."
 _ID = ("id", "eventid", "event", "eventname", "name", "eventnumber", "number", "no")
 _ENERGY = (
     *("depositedenergy", "recodepositedenergy", "edep", "energydeposited", "deposit", "edepobs"),
@@ -187,6 +188,8 @@ def read_events(source: Any, **options: Any) -> EventList:
     sigma = _read_error(table, columns.sigma, energy, scale, problem)
     names = find_column(table, _ID, columns.name)
     ids = tables.read_names(table, names) if names else np.arange(1, len(table) + 1).astype(str)
+    if not names:
+        table.meta["notes"].append(NUMBERED_BY_ROW)
     return EventList(
         id=ids.astype(object),
         energy=energy,

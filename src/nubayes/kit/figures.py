@@ -17,6 +17,8 @@ COLORS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#00
 COLUMN_WIDTH, PAGE_WIDTH = 3.5, 7.0
 #: Significant digits of the numbers stored with figures and tables.
 DIGITS = 7
+#: A figure, and the numbers that it shows.
+Drawn = tuple[Figure, pd.DataFrame]
 
 _LARGEST_WITHOUT_EXPONENT = 1e6
 _STYLE: dict[Any, Any] = {
@@ -82,7 +84,7 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
-def stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> tuple[Figure, pd.DataFrame]:
+def stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> Drawn:
     """Return a figure and its numbers. If they are `simulated`, both now say so."""
     if not simulated:
         return figure, numbers
@@ -170,8 +172,8 @@ def save_table(
     frame = frame.drop(columns="simulated", errors="ignore")
     # pandas' to_latex takes five times as long, and gigabytes for a deep catalogue's sources.
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
-    headings = [(headers or {}).get(column, _latex(column, digits)) for column in frame.columns]
-    rows = ([_latex(cell, digits) for cell in row] for row in frame.itertuples(index=False))
+    headings = [(headers or {}).get(column, latex_cell(column)) for column in frame.columns]
+    rows = ([latex_cell(cell, digits) for cell in row] for row in frame.itertuples(index=False))
     head, *body = (" & ".join(row) + r" \\" for row in [headings, *rows])
     lines = [rf"\begin{{tabular}}{{{align}}}", r"\hline", head, r"\hline", *body, r"\hline"]
     if is_simulated:
@@ -204,7 +206,7 @@ def format_column(column: pd.Series, digits: int = 3, decimals: int | None = Non
     return ["" if math.isnan(cell) else f"{cell:z.{decimals}f}" for cell in column.astype(float)]
 
 
-def _latex(cell: Any, digits: int) -> str:
+def latex_cell(cell: Any, digits: int = 3) -> str:
     """Return a cell as LaTeX: a number in maths, with a power of ten, or else escaped text."""
     text = format_cell(cell, digits)
     if not text or not pd.api.types.is_number(cell) or pd.api.types.is_bool(cell):

@@ -128,12 +128,21 @@ class Outputs:
 
         `rows` limits the rows that are shown, and `simulated` overrides the notebook's setting.
         """
-        files = self._record(f"{name}.csv", f"{name}.tex")
         if self._is_simulated(simulated):
             frame = frame.assign(simulated=True)
-        figures.save_table(frame, name, headers=latex_headings, folder=self.folder)
+        # Plain LaTeX sets Latin-1, but no Greek. Such a column keeps its name.
+        latin = {key: text for key, text in (headings or {}).items() if max(text, default="") < "Ā"}
+        headers = latex_headings or {key: figures.latex_cell(text) for key, text in latin.items()}
+        files = self._record(f"{name}.csv", f"{name}.tex")
+        figures.save_table(frame, name, headers=headers, folder=self.folder)
         table = html.Table.of(frame[:rows], caption, headings, decimals)
         display(table, metadata={"nubayes": {"name": name, "files": files}})
+
+    def save(self, name: str, frame: pd.DataFrame) -> None:
+        """Save a table as CSV and LaTeX, without showing it."""
+        self._record(f"{name}.csv", f"{name}.tex")
+        marked = frame.assign(simulated=True) if self.simulated else frame
+        figures.save_table(marked, name, folder=self.folder)
 
     def json(self, name: str, content: Mapping[str, Any]) -> None:
         """Save values, such as a result's ``summary``, as ``name.json``."""

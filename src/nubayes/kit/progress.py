@@ -123,3 +123,11 @@ def tracked(items: Collection[Item], description: str) -> Iterator[Item]:
         show_progress(done, len(items), description)
         yield item
     show_progress(len(items), len(items), description)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show what a block is doing, where it has no steps to count."""
+    show_progress(0, 1, description)
+    yield
+    show_progress(1, 1, description)

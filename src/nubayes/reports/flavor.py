@@ -1,19 +1,20 @@
-"""The page that ``nubayes flavor`` writes."""
+"""The page that ``nubayes flavor`` writes, and the tables that it shares with the notebook."""
 
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from nubayes.flavor import EventList, FlavorFit, FlavorResult, Model, energy_posteriors, notes
-from nubayes.flavor.triangle import credibility_map, source_scenarios
+from nubayes.flavor import EventList, FlavorFit, FlavorResult, energy_posteriors, notes
+from nubayes.flavor.events import NUMBERED_BY_ROW
+from nubayes.flavor.triangle import FRACTIONS, credibility_map, source_scenarios
 from nubayes.kit import html
 from nubayes.kit.figures import use_style
-from nubayes.reports.flavor_plots import draw_events, draw_triangle, event_figure_size
+from nubayes.reports.flavor_plots import draw_events, draw_triangle, event_figure_size, thin_lattice
 
-#: The most events that a page shows. The events of a longer list are chosen by their deposit.
+#: The most events that a page draws. The events of a longer list are chosen by their deposit.
 MAX_SHOWN = 200
 _EVENTS_PER_FIGURE = 40
 _HEADINGS = {
@@ -30,6 +31,9 @@ _HEADINGS = {
     "p_glashow": "P(Glashow)",
     "p_astro": "P(astro.)",
 }
+TRIANGLE_CAPTION = (
+    "The posterior with its highest point, and three ratios at the source after oscillations."
+)
 _PARAMETERS = {
     "f_e": "electron fraction",
     "f_mu": "muon fraction",
@@ -38,6 +42,41 @@ _PARAMETERS = {
     "atmospheric_scale": "atmospheric neutrinos, over their expected share",
     "muon_scale": "penetrating muons, over their expected share",
 }
+
+
+def fit_table(fit: FlavorFit) -> html.Table:
+    """Return the posterior of each of the flux's parameters."""
+    summary = fit.summary().rename(index=_PARAMETERS).reset_index()
+    summary.columns = ["Parameter", "Median", "16%", "84%", "Monte Carlo error"]
+    caption = "The flux at Earth. Priors are uniform on the triangle and in the index."
+    return html.Table.of(summary, caption, decimals=3)
+
+
+def scenario_table(lattice: pd.DataFrame) -> html.Table:
+    """Return where each standard source lies on a `credibility_map`."""
+    scenarios = source_scenarios(lattice)
+    places = ["inside the 68% region", "between 68% and 95%", "outside the 95% region"]
+    scenarios["place"] = pd.cut(scenarios["credibility"], [-1, 0.68, 0.95, 2], labels=places)
+    scenarios["excluded"] = 100 * scenarios["credibility"].clip(upper=0.99)
+    headings = {"source": "Source", "f_e": "e", "f_mu": "μ", "f_tau": "τ", "place": "Lies"}
+    headings["excluded"] = "Excluded at [%]"
+    caption = (
+        "Each source's fractions at Earth. It lies outside the regions up to the probability in "
+        "the last column; 99 stands for 99% or more."
+    )
+    return html.Table.of(
+        scenarios, caption, headings, dict.fromkeys(FRACTIONS, 2) | {"excluded": 0}
+    )
+
+
+def event_layout(events: EventList, summaries: pd.DataFrame) -> dict[str, Any]:
+    """Return the ``caption``, ``headings`` and ``decimals`` that show the output of `infer`."""
+    headings = {key: text for key, text in _HEADINGS.items() if summaries[key].notna().any()}
+    return {
+        "caption": "E is the neutrino's energy, with its central 90%. NC is the neutral current.",
+        "headings": headings | {"id": "Row" if NUMBERED_BY_ROW in events.remarks else "Event"},
+        "decimals": {key: 2 if key.startswith("p_") else 0 for key in headings},
+    }
 
 
 def _population_blocks(fit: FlavorFit) -> Iterator[html.Block]:
@@ -53,67 +92,52 @@ def _population_blocks(fit: FlavorFit) -> Iterator[html.Block]:
         )
     figure, lattice = Figure(figsize=(5.6, 3.3)), credibility_map(fit.draws)
     figure.legend(handles=draw_triangle(figure, lattice), loc="outside right upper")
-    yield html.Figure(
-        "triangle",
-        figure,
-        lattice,
-        "The posterior, and three ratios at the source after oscillations.",
-    )
-    summary = fit.summary().rename(index=_PARAMETERS).reset_index()
-    summary.columns = ["Parameter", "Median", "16%", "84%", "Monte Carlo error"]
-    yield html.Table(summary.round(4), "Priors are uniform on the triangle and in the index.")
-    scenarios = source_scenarios(lattice).round(2)
-    scenarios.columns = ["Source", "e", "μ", "τ", "Credibility"]
-    yield html.Table(scenarios, "A scenario of credibility above 0.95 lies outside the 95% region.")
+    yield html.Figure("triangle", figure, thin_lattice(lattice), TRIANGLE_CAPTION)
+    yield fit_table(fit)
+    yield scenario_table(lattice)
 
 
-def _event_blocks(events: EventList, model: Model, summaries: pd.DataFrame) -> Iterator[html.Block]:
-    yield html.Heading("Each event")
-    shown = summaries.nlargest(MAX_SHOWN, "energy").sort_index()
-    if len(shown) < len(summaries):
-        yield html.Notice(
-            f"These are the {MAX_SHOWN} largest deposits. events.csv has every event."
-        )
-    if model.backgrounds:
-        yield html.Text("Energy and flavour are those of a neutrino, astrophysical or atmospheric.")
-    for start in range(0, len(shown), _EVENTS_PER_FIGURE):
+def _drawn_events(result: FlavorResult, computed: pd.DataFrame) -> Iterator[html.Block]:
+    shown = computed.nlargest(MAX_SHOWN, "energy").sort_index()
+    if len(shown) < len(computed):
+        yield html.Text(f"The figures show the {MAX_SHOWN} largest deposits.")
+    for number, start in enumerate(range(0, len(shown), _EVENTS_PER_FIGURE), 1):
         part = shown[start : start + _EVENTS_PER_FIGURE]
         figure = Figure(figsize=event_figure_size(len(part)))
-        draw_events(figure, part, energy_posteriors(events[part.index.to_numpy()], model))
-        yield html.Figure(
-            f"events_{start + 1}",
-            figure,
-            part,
-            f"Events {start + 1} to {start + len(part)} of {len(shown)}.",
-        )
-    table = shown[list(_HEADINGS)].round(3).dropna(axis=1, how="all").rename(columns=_HEADINGS)
-    yield html.Table(table, "E is the neutrino's energy, and NC the neutral current.")
+        joints = energy_posteriors(result.events[part.index.to_numpy()], result.model)
+        draw_events(figure, part, joints)
+        caption = f"Each event's posterior: {start + 1} to {start + len(part)} of {len(shown)}."
+        yield html.Figure(f"events_{number}", figure, part, caption)
+
+
+def _event_blocks(result: FlavorResult) -> Iterator[html.Block]:
+    blank, layout = result.table["reason"] != "", event_layout(result.events, result.table)
+    if not blank.all():
+        yield html.Heading("Each event")
+        if result.model.backgrounds:
+            yield html.Text("Energy and flavour are a neutrino's, astrophysical or atmospheric.")
+        yield html.Listing.of(computed := result.table[~blank], **layout)
+        yield from _drawn_events(result, computed)
+    if blank.any():
+        yield html.Heading("Left blank")
+        headings = {"id": layout["headings"]["id"], "reason": "Reason"}
+        yield html.Listing.of(result.table[blank], "These could not be inferred.", headings)
 
 
 def write_flavor_report(path: str | Path, result: FlavorResult) -> None:
-    """Write the result of `analyse` as one offline page."""
-    events, model, summaries = result.events, result.model, result.table
+    """Write the result of `analyse` as one offline page, with its figures in ``figures``."""
+    events, model = result.events, result.model
     use_style()
-    blank = summaries["reason"] != ""
     blocks: list[html.Block] = [
+        html.Verdict(result.summary["verdict"]),
         html.Text(
             f"{result.n_computed:,} of the {len(events):,} events in {events.origin['name']}, "
             f"under the {model.name} model."
         ),
-        *map(html.Notice, notes.row_notes(events, summaries)),
+        *map(html.Notice, result.summary["notes"]),
         html.Heading("Assumptions"),
         *map(html.Text, notes.assumptions(model)),
     ]
     if result.fit is not None:
         blocks += _population_blocks(result.fit)
-    if not blank.all():
-        blocks += _event_blocks(events, model, summaries[~blank])
-    if blank.any():
-        reasons = summaries.loc[blank, ["id", "reason"]][:MAX_SHOWN]
-        blocks += [
-            html.Heading("Left blank"),
-            html.Table(reasons.set_axis(["Event", "Reason"], axis=1)),
-        ]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The table shows such an id in full.
-        html.write_report(path, "Neutrino energy and flavour", blocks)
+    html.write_report(path, "Neutrino energy and flavour", [*blocks, *_event_blocks(result)])

@@ -154,7 +154,9 @@ def draw_triangle(
     position: int = 111,
     marks: dict[str, Sequence[float]] | None = None,
 ) -> list[Any]:
-    """Draw a `credibility_map`'s 68% and 95% regions and the source scenarios.
+    """Draw a `credibility_map`'s 68% and 95% regions, its best fit and the source scenarios.
+
+    The best fit is the point of the highest posterior density.
 
     Parameters
     ----------
@@ -183,12 +185,13 @@ def draw_triangle(
     )
     handles: list[Any] = [Patch(color=color, label=label) for label, color in shades.items()]
     scenarios = source_scenarios(lattice)
-    points = dict(zip(scenarios["source"], scenarios[FRACTIONS].to_numpy(), strict=True))
+    points = {"best fit": lattice[FRACTIONS].to_numpy()[lattice["credibility"].argmin()]}
+    points |= zip(scenarios["source"], scenarios[FRACTIONS].to_numpy(), strict=True)
     points |= marks or {}
-    looks = zip("os^*X", (COLORS[1], COLORS[3], COLORS[2], "white", "black"), strict=True)
+    looks = zip("Xos^*D", ("black", COLORS[1], COLORS[3], COLORS[2], "white", "white"), strict=True)
     for (label, (e, mu, tau)), (marker, color) in zip(points.items(), looks, strict=False):
         style = {"marker": marker, "mfc": color, "mec": "black", "mew": 0.6, "ms": 6, "ls": ""}
-        axes.plot(mu, tau, e, **style)
+        axes.plot(mu, tau, e, clip_on=False, zorder=3, **style)
         handles.append(Line2D([], [], label=label, **style))  # type: ignore[arg-type]
     for axis, flavor in [(axes.taxis, r"\mu"), (axes.laxis, r"\tau"), (axes.raxis, "e")]:
         axis.set_label_text(rf"$\nu_{flavor}$ fraction")

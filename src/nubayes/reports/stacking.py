@@ -1,6 +1,8 @@
-"""The pages that ``stack``, ``sensitivity`` and ``scan`` write."""
+"""The pages that ``stack``, ``sensitivity`` and ``scan`` write.
 
-import warnings
+Each writer also puts its figures into the folder ``figures`` beside the page, as PDF and CSV.
+"""
+
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,54 +10,26 @@ import pandas as pd
 from matplotlib import pyplot as plt
 
 from nubayes.kit import html
-from nubayes.kit.figures import use_style
+from nubayes.kit.figures import Drawn, use_style
+from nubayes.reports import flux_plots
 from nubayes.reports import stacking_plots as plots
 from nubayes.reports import stacking_text as text
+from nubayes.reports.stacking_captions import CAPTIONS, layout
+from nubayes.stacking.search.listings import MIN_PROBABILITY
 from nubayes.stacking.search.results import ScanResult, SensitivityResult, StackResult
 
-LEADING = 15
-_SOURCE = {"name": "Source", "ra": "RA [°]", "dec": "Dec [°]"}
-_SOURCE_HEADINGS = _SOURCE | {
-    "weight": "Weight",
-    "n_signal": "Events",
-    "n_signal_sd": "± sd",
-    "flux_median": "Median flux",
-    "flux_upper_90": "90% below",
-}
-_EVENT_HEADINGS = {
-    "mjd": "MJD",
-    "log_energy": "log10(E/GeV)",
-    "ra": "RA [°]",
-    "dec": "Dec [°]",
-    "error": "Error [°]",
-    "source": "Source",
-    "offset": "Offset [°]",
-    "probability": "Probability",
-}
-_SCAN_HEADINGS = _SOURCE | {
-    "n_s": "Fitted events",
-    "gamma": "Index",
-    "ts": "TS",
-    "log_odds": "ln O",
-    "p_local": "Local p",
-    "p_global": "Trial-corrected p",
-}
 
-
-def _leading(table: pd.DataFrame, headings: dict[str, str], caption: str) -> html.Table:
-    table = table[:LEADING].filter(headings)
-    for column in table.columns.intersection(["ra", "dec", "mjd"]):
-        table[column] = table[column].map("{:.2f}".format)
-    return html.Table(table.rename(columns=headings), caption)
-
-
-def _figure(name: str, drawn: plots.Drawn, caption: str) -> html.Figure:
+def _figure(name: str, drawn: Drawn) -> html.Figure:
     plt.close(drawn[0])
-    return html.Figure(name, *drawn, caption)
+    return html.Figure(name, *drawn, CAPTIONS[name])
+
+
+def _listing(name: str, table: pd.DataFrame, more: str = "") -> html.Table:
+    return html.Listing.of(table, **layout(name, table, more))
 
 
 def _write(path: str | Path, title: str, summary: text.Summary, body: Iterator[html.Block]) -> None:
-    """Write a page with the notes above its body and the record of the analysis below."""
+    """Write a page: the verdict and the notes, its body, and the record of the analysis."""
     use_style()
     catalog, data = summary["inputs"]["catalog"], summary["inputs"]["data"]
     record = {
@@ -71,59 +45,54 @@ def _write(path: str | Path, title: str, summary: text.Summary, body: Iterator[h
     unset = ("None", "False", "()", "[]")
     rows = [(name, str(value)) for name, value in record.items() if str(value) not in unset]
     blocks = [
+        html.Verdict(summary["verdict"]),
         *map(html.Notice, summary["notes"]),
         *body,
         html.Heading("Inputs and options"),
         html.Table(pd.DataFrame(rows, columns=["Setting", "Value"]), "result.json has them all."),
     ]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such a name.
-        title = f"{title} (simulated data)" if summary["simulated"] else title
-        html.write_report(path, title, blocks)
+    html.write_report(path, f"{title} (simulated data)" if summary["simulated"] else title, blocks)
+
+
+def _limit_blocks(summary: text.Summary) -> Iterator[html.Block]:
+    yield html.Heading("90% upper limits")
+    caption = f"{CAPTIONS['limits']} {text.diffuse_meaning(summary)}"
+    yield html.Table.of(text.limit_table(summary), caption, text.limit_headings(summary))
+
+
+def _posterior_blocks(result: StackResult) -> Iterator[html.Block]:
+    yield html.Heading("Posterior")
+    sampler = result.summary["sampler"]
+    r_hat, ess = ([d[key] for d in sampler["diagnostics"].values()] for key in ("r_hat", "ess"))
+    chains = (
+        f"{sampler['chains']} chains of {sampler['draws']:,} draws: R-hat at most "
+        f"{max(r_hat):.3f}, and at least {min(ess):,.0f} effective draws."
+    )
+    if result.summary["detected"]:
+        yield html.Table(text.posterior_table(result.summary), chains)
+    else:
+        yield html.Text(f"Without a detection, only the flux's upper end means much. {chains}")
+    yield _figure("posterior", plots.posterior_plot(result))
 
 
 def _stack_blocks(result: StackResult) -> Iterator[html.Block]:
     summary = result.summary
-    yield from map(html.Text, text.stack_lines(summary))
-    yield html.Heading("The sources")
-    yield _figure(
-        "sky",
-        plots.sky_map(result.sources),
-        "Each source's posterior mean number of events. Without an excess, these mostly follow "
-        "the weights and the detector's acceptance.",
-    )
+    yield from map(html.Text, text.stack_lines(summary)[1:])
+    yield _figure("spectrum", flux_plots.spectrum_plot(result))
+    limits, posterior = _limit_blocks(summary), _posterior_blocks(result)
+    yield from [*posterior, *limits] if summary["detected"] else [*limits, *posterior]
+    if result.likelihood is not None:
+        yield _figure("likelihood", flux_plots.likelihood_plot(result))
     if result.calibration:
         yield html.Heading("Significance")
-        yield _figure(
-            "trials",
-            plots.trial_plot(result),
-            "A p-value is the height at which the observed value meets the curve. Bands are Monte "
-            "Carlo errors. The odds depend on the prior's width; their p-value barely does.",
-        )
-    yield html.Heading("Posterior")
-    yield _figure(
-        "posterior", plots.posterior_plot(result), "Central 68% intervals, and 68% and 95% regions."
-    )
-    sampler = summary["sampler"]
-    r_hat, ess = ([d[key] for d in sampler["diagnostics"].values()] for key in ("r_hat", "ess"))
-    yield html.Table(
-        text.posterior_table(summary),
-        f"{sampler['chains']} chains of {sampler['draws']:,} draws: R-hat at most "
-        f"{max(r_hat):.3f}, and at least {min(ess):,.0f} effective draws. The flux is positive by "
-        "construction, so only a small p-value makes it a detection.",
-    )
-    yield html.Heading("90% upper limits")
-    yield html.Table(text.limit_table(summary), "The share of the diffuse flux is at 100 TeV.")
-    yield html.Heading("Leading sources")
-    ranked = result.sources.sort_values("n_signal", ascending=False, kind="stable")
-    yield _leading(ranked, _SOURCE_HEADINGS, "By posterior mean events. sources.csv has them all.")
-    yield html.Heading("Leading events")
-    yield _leading(
-        result.events,
-        _EVENT_HEADINGS,
-        "The probability that the event comes from the source, if the catalogue shines at all. "
-        "E is the reconstructed muon energy. events.csv has every pair above 0.001.",
-    )
+        yield _figure("trials", plots.trial_plot(result))
+    yield html.Heading("Sources")
+    if len(result.sources) > 1:
+        yield _figure("contributions", flux_plots.contribution_plot(result))
+    yield _figure("sky", plots.sky_map(result.sources))
+    yield _listing("sources", text.source_table(result), text.flux_meaning(summary, summed=False))
+    yield html.Heading("Events")
+    yield _listing("events", result.events, f"Pairs below {MIN_PROBABILITY:g} are left out.")
 
 
 def write_stack_report(path: str | Path, result: StackResult) -> None:
@@ -135,17 +104,19 @@ def _sensitivity_blocks(result: SensitivityResult) -> Iterator[html.Block]:
     summary = result.summary
     lines = [text.inputs_line(summary), *text.weight_lines(summary), text.injected_line(summary)]
     yield from map(html.Text, lines)
-    yield html.Table(text.sensitivity_table(summary), text.flux_meaning(summary))
+    yield _figure("reach", flux_plots.spectrum_plot(result))
+    caption = f"{text.flux_meaning(summary)} {text.diffuse_meaning(summary)}"
+    headings = text.sensitivity_headings(summary)
+    yield html.Table.of(text.sensitivity_table(summary), caption, headings)
     yield html.Text(
         "At the sensitivity, 90% of trials exceed a value near the background's median. For every "
         f"statistic, {result.false_alarms:.0%} of background trials exceed it. At a discovery "
         "potential, half exceed the value that the background reaches with the one-sided "
-        "probability of 3 or 5 sigma. The share of the diffuse flux is at 100 TeV."
+        "probability of 3 or 5 sigma."
     )
     if result.differential is not None:
         yield html.Heading("By decade of energy")
-        caption = "The sensitivity to a spectrum of index 2 that is confined to each decade."
-        yield _figure("differential", plots.differential_plot(result.differential), caption)
+        yield _figure("differential", plots.differential_plot(result.differential))
 
 
 def write_sensitivity_report(path: str | Path, result: SensitivityResult) -> None:
@@ -154,19 +125,11 @@ def write_sensitivity_report(path: str | Path, result: SensitivityResult) -> Non
 
 
 def _scan_blocks(result: ScanResult) -> Iterator[html.Block]:
-    yield from map(html.Text, text.scan_lines(result.summary))
-    table = result.sources
-    shown = table.assign(ts=table["ts"].clip(lower=0.1))  # The colours are logarithmic.
-    yield _figure(
-        "sky", plots.sky_map(shown, "ts", "TS of the classical fit"), "Each source, tested alone."
-    )
-    yield html.Heading("Leading sources")
-    yield _leading(
-        text.scan_table(table),
-        _SCAN_HEADINGS,
-        "P-values are those of the odds, with their Monte Carlo errors. sources.csv has all "
-        "sources, and the classical fit's p-values.",
-    )
+    yield from map(html.Text, text.scan_lines(result.summary)[1:])
+    label = "TS of the classical fit"
+    yield _figure("scan_sky", plots.sky_map(result.sources, "ts", label, logarithmic=False))
+    yield html.Heading("Sources")
+    yield _listing("scan", text.scan_table(result.sources))
 
 
 def write_scan_report(path: str | Path, result: ScanResult) -> None:

@@ -7,10 +7,10 @@ Examples
 >>> result = stacking.stack(analysis, trials=50, draws=50)
 >>> figure, numbers = sky_map(result.sources)
 >>> list(numbers)
-['name', 'ra', 'dec', 'n_signal']
+['name', 'ra', 'dec', 'n_signal', 'simulated']
 >>> figure, numbers = trial_plot(result)
 >>> list(numbers)
-['statistic', 'method', 'value', 'tail', 'error']
+['statistic', 'method', 'value', 'tail', 'error', 'simulated']
 >>> figure, numbers = posterior_plot(result)
 >>> len(numbers)
 19
@@ -23,15 +23,16 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib import pyplot as plt
-from matplotlib.colors import ListedColormap, LogNorm
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from scipy.optimize import linear_sum_assignment
 
-from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, plain, stamped
+from nubayes.arrays import Floats
+from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, Drawn, plain, stamped
 from nubayes.reports.corner import corner_plot
 from nubayes.reports.stacking_text import STATISTICS
 from nubayes.stacking.search.results import StackResult
-
-Drawn = tuple[Figure, pd.DataFrame]
+from nubayes.stacking.search.verdicts import energy_text
 
 FLUX_UNIT = r"GeV$^{-1}$ cm$^{-2}$ s$^{-1}$"
 _AXIS_LABELS = {
@@ -40,7 +41,7 @@ _AXIS_LABELS = {
     "source_fit": "TS of the source normalisation",
 }
 _MARKERS = {"odds": "o", "fit": "s", "source_fit": "^"}
-_MAPPED, _NAMED = 5000, 5
+_MAPPED, _NAMED, _LONGEST_NAME = 5000, 5, 20
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 256)))  # Dark on white.
 
 
@@ -49,9 +50,13 @@ def _style(test: str, color: str) -> dict[str, Any]:
 
 
 def sky_map(
-    sources: pd.DataFrame, column: str = "n_signal", label: str = "Posterior mean events"
+    sources: pd.DataFrame,
+    column: str = "n_signal",
+    label: str = "Posterior mean events",
+    *,
+    logarithmic: bool = True,
 ) -> Drawn:
-    """Draw the sources in equatorial coordinates, by a positive column, and name the leading ones.
+    """Draw the sources in equatorial coordinates, and name the leading ones beside the map.
 
     Parameters
     ----------
@@ -60,46 +65,72 @@ def sky_map(
         ``rank`` are named, or else the largest.
     column, label
         What sets each point's size and colour, and the colour bar's label.
+    logarithmic
+        The colours' scale. Make it linear for a column that is a logarithm, such as ``ts``.
+
+    Returns
+    -------
+    tuple
+        The figure, and the rows of its 5,000 largest sources. The others are grey pixels.
     """
     ranked = sources.dropna(subset=column).sort_values(column, ascending=False, kind="stable")
     shown, rest = ranked[:_MAPPED][::-1], ranked[_MAPPED:]
-    figure = plt.figure(figsize=(PAGE_WIDTH, 3.4))
+    figure = plt.figure(figsize=(PAGE_WIDTH, 3.7))
     ax = figure.add_subplot(projection="mollweide")
-
-    def place(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return np.radians(180 - table["ra"] % 360), np.radians(table["dec"])
-
-    ax.plot(*place(rest), ",", color="0.8", rasterized=True, zorder=0)
+    ax.plot(*_place(rest), ",", color="0.8", rasterized=True, zorder=0)
     top = shown[column].max()
-    norm = LogNorm(np.clip(shown[column].min(), top / 1e3, top / 10), top, clip=True)
+    norm = Normalize(0, top or 1)
+    if logarithmic:
+        norm = LogNorm(np.clip(shown[column].min(), top / 1e3, top / 10), top, clip=True)
     size = np.clip(600 / len(shown), 2, 16) + 45 * norm(shown[column].to_numpy()) ** 3
-    points = ax.scatter(*place(shown), size, shown[column], norm=norm, cmap=_SHADES, linewidths=0)
-    named = (ranked.sort_values("rank") if "rank" in ranked else ranked)[:_NAMED]
-    for rank, (name, x, y) in enumerate(zip(named["name"], *place(named), strict=True)):
-        offset = (-5 if x > 1.5 else 5, 5 if rank % 2 == 0 else -10)
-        text = ax.annotate(plain(name)[:30], (x, y), offset, textcoords="offset points", fontsize=7)
-        text.set(ha="right" if x > 1.5 else "left", in_layout=False)
-        text.set_bbox({"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.8})
+    points = ax.scatter(*_place(shown), size, shown[column], norm=norm, cmap=_SHADES, linewidths=0)
+    _name_sources(ax, (ranked.sort_values("rank") if "rank" in ranked else ranked)[:_NAMED])
     ticks = np.arange(60, 301, 60)
     ax.set_xticks(np.radians(180 - ticks), [f"{ra}°" for ra in ticks], color="0.3", fontsize=7)
     ax.set_yticks(np.radians([-60, -30, 0, 30, 60]))
-    ax.set(xlabel="Right ascension", ylabel="Declination")
+    ax.set_ylabel("Declination")
+    ax.set_xlabel("Right ascension", labelpad=20)  # It leaves room for a row of names.
     ax.grid(color="0.85", linewidth=0.5)
     figure.colorbar(points, label=label, shrink=0.8, pad=0.02)
     numbers = ranked[["name", "ra", "dec", column]][:_MAPPED]
     return stamped(figure, numbers, sources["simulated"].any())
 
 
+def _place(sources: pd.DataFrame) -> tuple[Floats, Floats]:
+    return np.radians(180 - sources["ra"] % 360), np.radians(sources["dec"])
+
+
+def _name_sources(ax: Axes, sources: pd.DataFrame) -> None:
+    """Write names in a row above the map and one below, where they cover no source."""
+    for is_north, half in sources.groupby(sources["dec"] >= 0):
+        points = np.column_stack(_place(half))
+        across = (ax.transData - ax.transAxes).transform(points)[:, 0]
+        slots = (np.arange(_NAMED) + 0.5) / _NAMED
+        _, nearest = linear_sum_assignment((across[:, None] - slots) ** 2)
+        line = {"arrowstyle": "-", "color": "0.3", "linewidth": 0.5, "shrinkA": 1, "shrinkB": 3}
+        for name, point, slot in zip(half["name"], points, slots[nearest], strict=True):
+            text = ax.annotate(
+                plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"),
+                point,
+                (slot, 1.05 if is_north else -0.05),
+                textcoords="axes fraction",
+                arrowprops=line,
+            )
+            text.set(fontsize=7, ha="center", va="center")
+
+
 def posterior_plot(result: StackResult) -> Drawn:
     """Draw the joint posterior of the flux, the events and every free parameter.
 
-    `result` comes from `stack`. The numbers are each quantity's quantiles from 5% to 95%, with
-    fluxes in 1/(GeV cm2 s).
+    `result` comes from `stack`. The flux is drawn at the best-measured energy. The numbers are each
+    quantity's quantiles from 5% to 95%, with fluxes in 1/(GeV cm2 s).
     """
     draws, summary = result.posterior.draws, result.summary
-    power = int(np.floor(np.log10(summary["flux"]["high"])))
+    energy = result.energies.best_energy_gev
+    flux = draws["flux"] * result.spectrum.shape(energy, draws["gamma"])
+    power = int(np.floor(np.log10(summary["flux_at_best_energy"]["high"])))
     samples = {
-        f"Flux\n[$10^{{{power}}}$ {FLUX_UNIT}]": draws["flux"] / 10.0**power,
+        f"Flux at {energy_text(energy)}\n[$10^{{{power}}}$ {FLUX_UNIT}]": flux / 10.0**power,
         "Signal events": draws["n_signal"],
         "Spectral index": draws["gamma"],
         "Scatter [dex]": draws["scatter_dex"],
@@ -111,6 +142,7 @@ def posterior_plot(result: StackResult) -> Drawn:
     figure = corner_plot({label: values for label, values in samples.items() if np.ptp(values) > 0})
     levels = np.linspace(0.05, 0.95, 19)
     quantiles = {name: np.quantile(values, levels) for name, values in draws.items()}
+    quantiles["flux_at_best_energy"] = np.quantile(flux, levels)
     return stamped(figure, pd.DataFrame({"quantile": levels} | quantiles), summary["simulated"])
 
 

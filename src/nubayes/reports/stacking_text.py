@@ -9,6 +9,8 @@ Examples
 >>> analysis = stacking.Analysis(stacking.simulated_catalog(3), stacking.simulated_release(1000))
 >>> summary = stacking.stack(analysis, trials=0, draws=50).summary
 >>> stack_lines(summary)[0]
+'SIMULATED DATA. No detection so far (ln O = ...): the flux at ... is below ... for index 2.5.'
+>>> stack_lines(summary)[1]
 '3 sources of a simulated catalogue; 2,000 SIMULATED events in 684 days; 0 trials.'
 >>> rounded(limit_table(summary))[["Spectrum", "Limit"]]
     Spectrum     Limit
@@ -17,21 +19,26 @@ Examples
 1
 """
 
-from typing import Any
+import math
 
 import pandas as pd
 
-Summary = dict[str, Any]
+from nubayes.reports.stacking_captions import FLUX_UNIT
+from nubayes.stacking.model.sources.spectrum import DIFFUSE_ENERGY_GEV, DIFFUSE_FLUX
+from nubayes.stacking.search.results import StackResult
+from nubayes.stacking.search.verdicts import Summary as Summary
+from nubayes.stacking.search.verdicts import energy_text, probability_text, spectrum_text
 
 STATISTICS = {"odds": "Bayesian odds", "fit": "Classical fit", "source_fit": "Source normalisation"}
-_MERITS = {
+MERITS = {
     "sensitivity": "90% sensitivity",
     "discovery_3sigma": "3 sigma discovery",
     "discovery_5sigma": "5 sigma discovery",
 }
 _QUANTITIES = {
-    "flux": "Flux of the listed sources",
-    "population_flux": "Sum of their prior mean fluxes",
+    "flux_at_best_energy": "Flux at {best} [{unit}]",
+    "flux": "Flux at {pivot} [{unit}]",
+    "population_flux": "Sum of the prior mean fluxes there",
     "n_signal": "Expected signal events",
     "gamma": "Spectral index",
     "scatter_dex": "Scatter [dex]",
@@ -40,25 +47,37 @@ _QUANTITIES = {
 }
 
 
-def _energy(gev: float) -> str:
-    size, unit = next((s, u) for s, u in ((1e6, "PeV"), (1e3, "TeV"), (1, "GeV")) if gev >= s)
-    return f"{gev / size:.3g} {unit}"
-
-
 def _energies(signal: Summary) -> str:
-    return "{} to {}".format(*map(_energy, signal["energy_range_68"]))
+    return "{} to {}".format(*map(energy_text, signal["energy_range_68"]))
 
 
-def _spectrum(signal: Summary) -> str:
-    return "the tabulated spectrum" if signal["gamma"] is None else f"index {signal['gamma']:g}"
-
-
-def flux_meaning(summary: Summary) -> str:
-    """Return the sentence that defines every flux."""
+def flux_meaning(summary: Summary, summed: bool = True) -> str:
+    """Return the sentence that defines the fluxes: the catalogue's, or else each source's."""
     return (
-        f"Fluxes are dN/dE at {_energy(summary['pivot_gev'])} in 1/(GeV cm2 s), muon neutrinos "
-        "plus antineutrinos, summed over the sources."
+        f"Unless stated, fluxes are dN/dE at {energy_text(summary['pivot_gev'])} in 1/(GeV cm2 s), "
+        f"muon neutrinos plus antineutrinos{', summed over the sources' if summed else ''}."
     )
+
+
+def diffuse_meaning(summary: Summary) -> str:
+    """Return the sentences that define the share of the diffuse flux."""
+    whole = (
+        f"at {energy_text(DIFFUSE_ENERGY_GEV)}, over IceCube's diffuse muon-neutrino flux from the "
+        f"whole sky there, {4 * math.pi * DIFFUSE_FLUX:.3g} /(GeV cm2 s)"
+    )
+    if completeness := summary.get("completeness"):
+        return (
+            f"The share of the diffuse flux is the whole population's flux {whole}. The observed "
+            f"sources are taken to give {completeness:.3g} of the population's."
+        )
+    return (
+        f"The share of the diffuse flux is the listed sources' flux {whole}. For their whole "
+        "population's share, give the catalogue's completeness."
+    )
+
+
+def _verdict_lines(summary: Summary) -> list[str]:
+    return [summary["verdict"]] if "verdict" in summary else []  # Version 0.1.0 stored none.
 
 
 def inputs_line(summary: Summary) -> str:
@@ -88,18 +107,14 @@ def weight_lines(summary: Summary) -> list[str]:
     return [f"{line} Dominant: {'; '.join(leading)}." if leading else line]
 
 
-def _probability(value: float, error: float | None) -> str:
-    """Return a p-value with its Monte Carlo error. One without an error is an upper bound."""
-    if value >= 0.995:
-        return "p <= 1" if pd.isna(error) else "p > 0.99"
-    return f"p < {value:.2g}" if pd.isna(error) else f"p = {value:.3g} +- {error:.2g}"
-
-
 def p_value_text(test: Summary) -> str:
     """Return a p-value with its error and significance, or its bound."""
     if test["p_value"] is None:
         return "no p-value without trials"
-    probability, sigma = _probability(test["p_value"], test["p_value_error"]), test["sigma"] or 0
+    probability, sigma = (
+        probability_text(test["p_value"], test["p_value_error"]),
+        test["sigma"] or 0,
+    )
     is_bound = test["p_value_is_bound"]
     if sigma < 0.1:
         return f"{probability} ({'too few trials' if is_bound else 'no excess'})"
@@ -107,10 +122,11 @@ def p_value_text(test: Summary) -> str:
 
 
 def stack_lines(summary: Summary) -> list[str]:
-    """Return the short summary of a search."""
+    """Return the short summary of a search, from its verdict on. Only a detection has a flux."""
     fit, flux, index = summary["fit"], summary["flux"], summary["gamma"]
     at = "" if fit["gamma"] is None else f" at index {fit['gamma']:.2f}"
     lines = [
+        *_verdict_lines(summary),
         inputs_line(summary),
         *weight_lines(summary),
         f"Bayesian odds: ln O = {summary['log_odds']:.2f}; {p_value_text(summary)}.",
@@ -118,14 +134,18 @@ def stack_lines(summary: Summary) -> list[str]:
     ]
     if own := summary["source_fit"]:
         lines.append(f"Source normalisation: TS = {own['ts']:.2f}; {p_value_text(own)}.")
-    lines.append("Flux: {median:.3g} (68%: {low:.3g} to {high:.3g}).".format(**flux))
-    if index and index["low"] < index["high"]:
-        lines.append("Index: {median:.2f} (68%: {low:.2f} to {high:.2f}).".format(**index))
+    pivot = energy_text(summary["pivot_gev"])
+    if summary.get("detected", True):
+        lines.append(
+            "Flux at {}: {median:.3g} (68%: {low:.3g} to {high:.3g}).".format(pivot, **flux)
+        )
+        if index and index["low"] < index["high"]:
+            lines.append("Index: {median:.2f} (68%: {low:.2f} to {high:.2f}).".format(**index))
     for limit in summary["upper_limits"]:
         frequentist = (limit["frequentist"] or {}).get("odds")
         lines.append(
-            f"90% upper limit for {_spectrum(limit)}, {_energies(limit)}: "
-            f"{limit['bayesian']['flux']:.3g}"
+            f"90% upper limit at {pivot} for {spectrum_text(limit)}, from events of "
+            f"{_energies(limit)}: {limit['bayesian']['flux']:.3g}"
             + (f" (frequentist: {frequentist['flux']:.3g})." if frequentist else ".")
         )
     return [*lines, flux_meaning(summary)]
@@ -151,56 +171,96 @@ def posterior_table(summary: Summary) -> pd.DataFrame:
     """Return the quantiles of every quantity that is inferred."""
     columns = {"median": "Median", "low": "16%", "high": "84%", "upper_90": "90% below"}
     columns["median_error"] = "MC error of the median"
+    words = {"best": summary["best_energy_gev"], "pivot": summary["pivot_gev"]}
+    words = {key: energy_text(gev) for key, gev in words.items()} | {"unit": FLUX_UNIT}
     rows = [
-        {"Quantity": label} | {heading: summary[key][name] for name, heading in columns.items()}
+        {"Quantity": label.format(**words)}
+        | {heading: summary[key][name] for name, heading in columns.items()}
         for key, label in _QUANTITIES.items()
         if summary[key] and summary[key]["low"] < summary[key]["high"]
     ]
     return pd.DataFrame(rows)
 
 
-def _flux_columns(found: Summary | None) -> Summary:
+def source_table(result: StackResult) -> pd.DataFrame:
+    """Return a search's sources by their events. Only a detection has median fluxes."""
+    ranked = result.sources.sort_values("n_signal", ascending=False, kind="stable")
+    return ranked if result.summary["detected"] else ranked.drop(columns="flux_median")
+
+
+def _flux_columns(found: Summary | None, signal: Summary) -> Summary:
     names = {"flux": "Flux", "error": "MC error", "n_signal": "Events"}
-    names["diffuse_share"] = "Share of diffuse"
-    return {heading: found[key] if found else float("nan") for key, heading in names.items()}
+    names |= {"diffuse_share": "Share of diffuse", "flux_at_best_energy": "Flux at best energy"}
+    columns = {heading: (found or {}).get(key, math.nan) for key, heading in names.items()}
+    return columns | {"Best energy [TeV]": signal.get("best_energy_gev", math.nan) / 1e3}
+
+
+def _flux_headings(summary: Summary) -> dict[str, str]:
+    return {
+        "Best energy [TeV]": "Best energy [TeV]",
+        "Flux at best energy": f"Flux at best energy [{FLUX_UNIT}]",
+        "Flux": f"Flux at {energy_text(summary['pivot_gev'])} [{FLUX_UNIT}]",
+        "MC error": "Its MC error",
+        "Events": "Events",
+        "Share of diffuse": "Share of the diffuse flux",
+    }
 
 
 def limit_table(summary: Summary) -> pd.DataFrame:
-    """Return every 90% upper limit."""
+    """Return every 90% upper limit. `limit_headings` gives the columns' units."""
     rows = []
     for limit in summary["upper_limits"]:
         kinds = {"Bayesian": limit["bayesian"]}
         for test, found in (limit["frequentist"] or {}).items():
             kinds[f"Frequentist, {STATISTICS[test].lower()}"] = found
-        head = {"Spectrum": _spectrum(limit), "68% of events": _energies(limit)}
-        rows += [head | {"Limit": kind} | _flux_columns(found) for kind, found in kinds.items()]
-    return pd.DataFrame(rows)
+        head = {"Spectrum": spectrum_text(limit), "68% of events": _energies(limit)}
+        for kind, found in kinds.items():
+            rows.append(head | {"Limit": kind} | _flux_columns(found, limit))
+    return pd.DataFrame(rows).assign(simulated=summary["simulated"])
+
+
+def limit_headings(summary: Summary) -> dict[str, str]:
+    """Return the headings of `limit_table`, by column."""
+    return {name: name for name in ("Spectrum", "68% of events", "Limit")} | _flux_headings(summary)
 
 
 def sensitivity_table(summary: Summary) -> pd.DataFrame:
     """Return each statistic's sensitivity and discovery potentials."""
     return pd.DataFrame(
-        {"Statistic": label, "Figure": figure} | _flux_columns(summary[test][merit])
+        {"Statistic": label, "Figure": figure}
+        | _flux_columns(summary[test][merit], summary["injected"])
         for test, label in STATISTICS.items()
         if test in summary
-        for merit, figure in _MERITS.items()
-    )
+        for merit, figure in MERITS.items()
+    ).assign(simulated=summary["simulated"])
+
+
+def sensitivity_headings(summary: Summary) -> dict[str, str]:
+    """Return the headings of `sensitivity_table`, by column."""
+    return {"Statistic": "Statistic", "Figure": "Figure"} | _flux_headings(summary)
 
 
 def injected_line(summary: Summary) -> str:
     """Return what a sensitivity is to."""
     signal = summary["injected"]
     return (
-        f"Injected: {_spectrum(signal)}, with a scatter of {signal['scatter_dex']:g} dex. "
+        f"Injected: {spectrum_text(signal)}, with a scatter of {signal['scatter_dex']:g} dex. "
         f"68% of the events have {_energies(signal)}."
     )
 
 
 def sensitivity_lines(summary: Summary) -> list[str]:
     """Return the short summary of a sensitivity."""
-    table = sensitivity_table(summary).to_string(index=False, na_rep="-", float_format="%.3g")
-    lines = [inputs_line(summary), *weight_lines(summary), injected_line(summary)]
-    return [*lines, table, flux_meaning(summary)]
+    table = sensitivity_table(summary).drop(columns=["Best energy [TeV]", "simulated"])
+    return [
+        *_verdict_lines(summary),
+        inputs_line(summary),
+        *weight_lines(summary),
+        injected_line(summary),
+        table.to_string(index=False, na_rep="-", float_format="%.3g"),
+        flux_meaning(summary),
+        diffuse_meaning(summary),
+    ]
 
 
 def scan_lines(summary: Summary) -> list[str]:
@@ -209,16 +269,16 @@ def scan_lines(summary: Summary) -> list[str]:
     line = f"Strongest of {summary['searched']:,}: {best['name']}, ln O = {best['log_odds']:.2f}"
     for key, label in (("p_local", "local"), ("p_global", "trial-corrected")):
         if key in best:
-            line += f"; {label} {_probability(best[key], best[f'{key}_error'])}"
-    return [inputs_line(summary), f"{line}."]
+            line += f"; {label} {probability_text(best[key], best[f'{key}_error'])}"
+    return [*_verdict_lines(summary), inputs_line(summary), f"{line}."]
 
 
 def scan_table(sources: pd.DataFrame) -> pd.DataFrame:
     """Return the ``sources`` of a scan by rank. The odds' p-values are text, to show bounds."""
     table = sources.dropna(subset="rank").sort_values("rank")
     for key in table.columns.intersection(["p_local", "p_global"]):
-        texts = map(_probability, table[key], table[f"{key}_error"])
+        texts = map(probability_text, table[key], table[f"{key}_error"])
         table[key] = [text.removeprefix("p ").removeprefix("= ") for text in texts]
     return table.filter(
-        ["name", "ra", "dec", "n_s", "gamma", "ts", "log_odds", "p_local", "p_global"]
+        ["name", "ra", "dec", "n_s", "gamma", "ts", "log_odds", "p_local", "p_global", "simulated"]
     )

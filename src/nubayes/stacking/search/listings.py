@@ -22,17 +22,19 @@ def source_columns(analysis: Analysis) -> dict[str, Any]:
     return columns | {"livetime_days": days}
 
 
-def source_listing(analysis: Analysis, posterior: Posterior) -> pd.DataFrame:
+def source_listing(analysis: Analysis, sky: Sky, posterior: Posterior) -> pd.DataFrame:
     """Return a row for each source. The means add up to the catalogue's.
 
     A source that was not observed has none of these values.
     """
     quantiles = np.quantile(posterior.source_flux_draws, list(QUANTILES.values()), axis=0)
+    shares, _ = analysis.prior.shares(sky.acceptance(gamma=posterior.estimate("gamma").median))
     columns = {
         "n_signal": posterior.source_counts,
         "n_signal_sd": posterior.source_counts_sd,
         "flux_mean": posterior.source_flux,
         **{f"flux_{name}": values for name, values in zip(QUANTILES, quantiles, strict=True)},
+        "n_signal_by_weight": shares * posterior.source_counts.sum(),
     }
     ordered = {name: analysis.in_catalog_order(values) for name, values in columns.items()}
     return pd.DataFrame(

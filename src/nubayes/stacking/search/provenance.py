@@ -26,6 +26,7 @@ class Provenance:
     n_sources: int
     effective_sources: dict[str, float]
     dominant_sources: list[dict[str, Any]]
+    completeness: float | None
     n_events: int
     seed: int
     flux_unit: str
@@ -62,6 +63,7 @@ class Provenance:
             n_sources=len(analysis.catalog),
             effective_sources={key: float(1 / (share**2).sum()) for key, share in shares.items()},
             dominant_sources=_dominant(analysis.field.sources.name, shares),
+            completeness=analysis.field.sources.completeness,
             n_events=release.n_events,
             seed=seed,
             flux_unit="1/(GeV cm2 s), muon neutrinos plus antineutrinos",

@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 
 from nubayes.stacking.engine.gibbs.sampler import Estimate, Posterior
+from nubayes.stacking.model.sources.spectrum import Spectrum
+from nubayes.stacking.search import verdicts
 from nubayes.stacking.search.provenance import Provenance
 from nubayes.stacking.trials.calibration import Calibration
 from nubayes.stacking.trials.p_values import PValue
@@ -27,11 +29,12 @@ class ClassicalFit:
 
 @dataclass(frozen=True)
 class SignalEnergies:
-    """A signal's index, and the true energies in GeV of its central 68% and 90% of events."""
+    """A signal's index, and its events' true energies in GeV: the central 68%, 90% and median."""
 
     gamma: float | None
     energy_range_68: tuple[float, float]
     energy_range_90: tuple[float, float]
+    best_energy_gev: float
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class BayesianLimit:
     flux: float
     n_signal: float
     error: float
+    flux_at_best_energy: float
     diffuse_share: float
 
 
@@ -52,6 +56,7 @@ class RequiredFlux:
     n_signal: float
     error: float
     n_signal_error: float
+    flux_at_best_energy: float
     diffuse_share: float
     threshold: float
 
@@ -75,10 +80,15 @@ class StackResult:
     calibration
         The background trials with the p-values, or None without trials.
     estimates
-        The posteriors of ``flux``, ``population_flux``, ``n_signal``, ``gamma``, ``scatter_dex``,
-        ``beta`` and ``evolution``; None for those that the model lacks.
+        The posteriors of ``flux``, ``flux_at_best_energy``, ``population_flux``, ``n_signal``,
+        ``gamma``, ``scatter_dex``, ``beta`` and ``evolution``; None for those that the model lacks.
     energies
-        Of the signal, at the posterior's median index.
+        Of the signal, at the posterior's median index. With a free index, the best energy is where
+        the flux's relative error is least.
+    spectrum
+        Its ``shape`` takes a flux from the pivot to other energies.
+    likelihood
+        For a single source with a power law, ``ts`` on a grid of ``n_s`` and ``gamma``.
     sources, events
         The content of sources.csv and events.csv.
     posterior
@@ -91,6 +101,8 @@ class StackResult:
     calibration: Calibration | None
     estimates: dict[str, Estimate | None]
     energies: SignalEnergies
+    spectrum: Spectrum
+    likelihood: pd.DataFrame | None
     upper_limits: list[UpperLimit]
     sources: pd.DataFrame
     events: pd.DataFrame
@@ -107,13 +119,14 @@ class StackResult:
         chains, draws = self.posterior.draws["flux"].shape
         diagnostics = self.posterior.diagnostics
         source_fit = {"ts": self.source_ts, **self._p_value_keys("source_fit")}
-        return {
+        summary = {
             "trials": self.calibration.trials if self.calibration else 0,
             "log_odds": self.log_odds,
             **self._p_value_keys("odds"),
             **{name: found and asdict(found) for name, found in self.estimates.items()},
             "energy_range_68": self.energies.energy_range_68,
             "energy_range_90": self.energies.energy_range_90,
+            "best_energy_gev": self.energies.best_energy_gev,
             "sampler": {
                 "chains": chains,
                 "draws": draws,
@@ -125,6 +138,7 @@ class StackResult:
             "upper_limits": [asdict(limit) for limit in self.upper_limits],
             **asdict(self.provenance),
         }
+        return verdicts.stack_verdict(summary) | summary
 
     def _p_value_keys(self, test: str) -> dict[str, Any]:
         p = self.p_values.get(test)
@@ -146,7 +160,7 @@ class SensitivityResult:
     fluxes
         By test, and then by ``sensitivity``, ``discovery_3sigma`` and ``discovery_5sigma``. One
         whose threshold too few trials reach is None.
-    injected, scatter_dex
+    injected, spectrum, scatter_dex
         The true signal.
     false_alarms
         The share of background trials that pass the sensitivities' thresholds.
@@ -156,6 +170,7 @@ class SensitivityResult:
 
     fluxes: dict[str, dict[str, RequiredFlux | None]]
     injected: SignalEnergies
+    spectrum: Spectrum
     scatter_dex: float
     false_alarms: float
     precision: float
@@ -165,7 +180,7 @@ class SensitivityResult:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return {
+        summary = {
             **{
                 test: {merit: found and asdict(found) for merit, found in merits.items()}
                 for test, merits in self.fluxes.items()
@@ -176,6 +191,7 @@ class SensitivityResult:
             "trials": self.trials,
             **asdict(self.provenance),
         }
+        return verdicts.sensitivity_verdict(summary) | summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,4 +215,5 @@ class ScanResult:
     @cached_property
     def summary(self) -> dict[str, Any]:
         found = {"searched": self.searched, "best": self.best.to_dict(), "trials": self.trials}
-        return found | asdict(self.provenance)
+        summary = found | asdict(self.provenance)
+        return verdicts.scan_verdict(summary) | summary

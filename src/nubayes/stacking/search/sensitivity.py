@@ -83,7 +83,8 @@ def sensitivity(
         fluxes={
             test: {name: found.get((test, name)) for name in MERITS} for test in analysis.tests
         },
-        injected=steps.signal_energies(analysis, signal),
+        injected=steps.signal_energies(analysis.skies, signal),
+        spectrum=signal.spectrum,
         scatter_dex=chosen.inject_scatter,
         false_alarms=float(exceed(plain["odds"].values, medians["odds"].threshold).mean()),
         precision=precision,

@@ -4,20 +4,29 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from nubayes.checks import takes
 from nubayes.stacking.engine.gibbs.sampler import Estimate, Posterior, sample
 from nubayes.stacking.engine.odds import UNCONVERGED
 from nubayes.stacking.engine.prior import Range
 from nubayes.stacking.search import steps
 from nubayes.stacking.search.analysis import Analysis
+from nubayes.stacking.search.contours import likelihood_surface
 from nubayes.stacking.search.listings import event_listing, source_listing
 from nubayes.stacking.search.options import Options, StackOptions
 from nubayes.stacking.search.provenance import Provenance
-from nubayes.stacking.search.results import BayesianLimit, RequiredFlux, StackResult, UpperLimit
+from nubayes.stacking.search.results import (
+    BayesianLimit,
+    RequiredFlux,
+    SignalEnergies,
+    StackResult,
+    UpperLimit,
+)
 from nubayes.stacking.trials.calibration import calibrate
 from nubayes.stacking.trials.p_values import median_thresholds
 from nubayes.stacking.trials.resources import Resources
-from nubayes.stacking.trials.skies import Signal, Trials
+from nubayes.stacking.trials.skies import Signal, Skies, Trials
 from nubayes.stacking.trials.thresholds import Goal
 
 LIMIT_GAMMAS = (2.0, 2.5, 3.0)
@@ -79,15 +88,16 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
             at_gamma = sampler(fixed, chains=2) if gammas.is_free else posterior
             upper_limits.append(
                 UpperLimit(
-                    **asdict(steps.signal_energies(analysis, signal)),
-                    bayesian=_bayesian_limit(at_gamma, signal),
+                    **asdict(steps.signal_energies(analysis.skies, signal)),
+                    bayesian=_bayesian_limit(at_gamma, analysis.skies, signal),
                     frequentist=_frequentist_limits(trials, signal, observed)
                     if chosen.limits
                     else None,
                 )
             )
 
-    median_signal = analysis.signal(posterior.estimate("gamma").median)
+    energies = _measured_energies(analysis, posterior)
+    has_contours = len(analysis.order) == 1 and not analysis.options.spectrum
     notes = [] if posterior.converged else [_NOT_CONVERGED]
     notes += [] if observed["converged"] else [UNCONVERGED]
     return StackResult(
@@ -95,19 +105,38 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
         fit=steps.classical_fit(analysis, sky, observed),
         source_ts=observed["source_ts"] if analysis.options.source_fit else None,
         calibration=calibration,
-        estimates=_estimates(posterior, analysis.options),
-        energies=steps.signal_energies(analysis, median_signal),
+        estimates=_estimates(posterior, analysis.options, energies.best_energy_gev),
+        energies=energies,
+        spectrum=analysis.options.shape,
+        likelihood=likelihood_surface(sky) if has_contours else None,
         upper_limits=upper_limits,
-        sources=source_listing(analysis, posterior),
+        sources=source_listing(analysis, sky, posterior),
         events=event_listing(analysis, sky, posterior),
         posterior=posterior,
         provenance=Provenance.of(analysis, notes=notes, **asdict(chosen)),
     )
 
 
-def _estimates(posterior: Posterior, options: Options) -> dict[str, Estimate | None]:
+def _measured_energies(analysis: Analysis, posterior: Posterior) -> SignalEnergies:
+    """Return the energies at the median index. A free index moves the best one.
+
+    The variance of ``ln flux - gamma ln(E / pivot)`` is least where the two are uncorrelated, at
+    ``ln(E / pivot) = cov(ln flux, gamma) / var(gamma)``.
+    """
+    signal = analysis.signal(posterior.estimate("gamma").median)
+    energies = steps.signal_energies(analysis.skies, signal)
+    if not analysis.options.gamma_range.is_free:
+        return energies
+    covariance = np.cov(np.log(posterior.draws["flux"].ravel()), posterior.draws["gamma"].ravel())
+    best = signal.spectrum.pivot * np.exp(covariance[0, 1] / covariance[1, 1])
+    return replace(energies, best_energy_gev=steps.quotable(best.clip(*energies.energy_range_90)))
+
+
+def _estimates(posterior: Posterior, options: Options, energy: float) -> dict[str, Estimate | None]:
+    at_energy = posterior.draws["flux"] * options.shape.shape(energy, posterior.draws["gamma"])
     return {
         **{name: posterior.estimate(name) for name in ("flux", "population_flux", "n_signal")},
+        "flux_at_best_energy": replace(posterior, draws={"flux": at_energy}).estimate("flux"),
         "gamma": None if options.spectrum else posterior.estimate("gamma"),
         "scatter_dex": posterior.estimate("scatter_dex"),
         "beta": posterior.estimate("slope", shift=1.0) if options.scaling == "weight" else None,
@@ -115,13 +144,13 @@ def _estimates(posterior: Posterior, options: Options) -> dict[str, Estimate | N
     }
 
 
-def _bayesian_limit(posterior: Posterior, signal: Signal) -> BayesianLimit:
+def _bayesian_limit(posterior: Posterior, skies: Skies, signal: Signal) -> BayesianLimit:
     flux = posterior.estimate("flux")
     return BayesianLimit(
         flux=flux.upper_90,
         n_signal=posterior.estimate("n_signal").upper_90,
         error=flux.upper_90_error,
-        diffuse_share=signal.spectrum.diffuse_share(flux.upper_90, signal.gamma),
+        **steps.restate(skies, signal, flux.upper_90),
     )
 
 

@@ -10,7 +10,7 @@ from nubayes.stacking.search.identity import identity_text
 from nubayes.stacking.search.results import ClassicalFit, RequiredFlux, SignalEnergies
 from nubayes.stacking.trials.resources import Resources
 from nubayes.stacking.trials.runner import Runner
-from nubayes.stacking.trials.skies import Signal, Trials
+from nubayes.stacking.trials.skies import Signal, Skies, Trials
 from nubayes.stacking.trials.thresholds import Goal, find_strengths
 
 Key = TypeVar("Key")
@@ -40,14 +40,31 @@ def classical_fit(analysis: Analysis, sky: Sky, statistics: dict[str, float]) ->
     return ClassicalFit(n_s, gamma if is_defined else None, statistics["ts"], flux)
 
 
-def signal_energies(analysis: Analysis, signal: Signal) -> SignalEnergies:
+def signal_energies(skies: Skies, signal: Signal) -> SignalEnergies:
     """Return the energies that a signal's events come from."""
-    injector, weight = analysis.skies.injector(signal), analysis.prior.weight
+    injector, weight = skies.injector(signal), skies.prior.weight
+    median, _ = injector.energy_range(weight, 0.0)
     return SignalEnergies(
         gamma=None if signal.spectrum.points else signal.gamma,
         energy_range_68=injector.energy_range(weight, 0.68),
         energy_range_90=injector.energy_range(weight, 0.90),
+        best_energy_gev=quotable(median),
     )
+
+
+def quotable(energy: float) -> float:
+    """Return an energy to two significant digits."""
+    return float(f"{energy:.2g}")
+
+
+def restate(skies: Skies, signal: Signal, flux: float) -> dict[str, float]:
+    """Return a flux as ``flux_at_best_energy``, and as its population's ``diffuse_share``."""
+    spectrum, energy = signal.spectrum, signal_energies(skies, signal).best_energy_gev
+    population_flux = flux / (skies.field.sources.completeness or 1.0)
+    return {
+        "flux_at_best_energy": flux * float(spectrum.shape(energy, signal.gamma)),
+        "diffuse_share": spectrum.diffuse_share(population_flux, signal.gamma),
+    }
 
 
 def required_fluxes(
@@ -62,8 +79,8 @@ def required_fluxes(
             n_signal=events,
             error=error / events_per_flux,
             n_signal_error=error,
-            diffuse_share=signal.spectrum.diffuse_share(events / events_per_flux, signal.gamma),
             threshold=goal.threshold,
+            **restate(trials.search.skies, signal, events / events_per_flux),
         )
         for (key, goal), (events, error) in zip(goals.items(), strengths, strict=True)
     }

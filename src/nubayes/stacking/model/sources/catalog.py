@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nubayes.arrays import Floats, Mask, digest
+from nubayes.checks import check
 from nubayes.errors import InputError
+from nubayes.stacking.model.sources.options import Completeness
 
 MAX_SOURCES = 2_000_000
 MAX_SCATTER_DEX = 3.0
@@ -41,6 +43,8 @@ class Catalog:
         Sentences for the output: how weights were set, and which rows were left out and why.
     origin
         The file's name, hash and size, and the ``options`` it was read with.
+    completeness
+        The share of their population's flux that these sources give, if it is known.
 
     Examples
     --------
@@ -60,8 +64,11 @@ class Catalog:
     stop: Floats | None = None
     notes: tuple[str, ...] = ()
     origin: dict[str, Any] = field(default_factory=dict)
+    completeness: float | None = None
 
     def __post_init__(self) -> None:
+        share = check("completeness", self.completeness, Completeness)
+        object.__setattr__(self, "completeness", share)
         for name, values in self._arrays().items():
             if not (isinstance(values, Sized) and np.shape(self.ra) == (len(values),)):
                 raise InputError(f"A catalogue's '{name}' needs one value for each source.")
@@ -91,10 +98,15 @@ class Catalog:
 
     def select(self, mask: ArrayLike | slice) -> Self:
         """Return the sources that a boolean mask, an array of indices or a slice picks."""
-        return replace(self, **{name: values[mask] for name, values in self._arrays().items()})
+        arrays = {name: values[mask] for name, values in self._arrays().items()}
+        if self.completeness:
+            share = self.completeness * arrays["weight"].sum() / self.weight.sum()
+            arrays["completeness"] = min(share, 1.0) or None
+        return replace(self, **arrays)
 
     def _arrays(self) -> dict[str, Any]:
-        names = (item.name for item in fields(self) if item.name not in ("notes", "origin"))
+        others = ("notes", "origin", "completeness")
+        names = (item.name for item in fields(self) if item.name not in others)
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
 

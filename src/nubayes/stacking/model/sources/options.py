@@ -10,6 +10,16 @@ from nubayes.errors import InputError
 
 _ONE_OR_MANY = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 _AS_TEXT = BeforeValidator(lambda length: None if length is None else str(length))  # A Quantity.
+Completeness = Annotated[
+    float | None,
+    option(
+        "The share of the population's flux that the kept rows give. With it, shares of the "
+        "diffuse flux are the whole population's.",
+        "SHARE",
+        gt=0,
+        le=1,
+    ),
+]
 
 
 @checked
@@ -84,6 +94,7 @@ class CatalogOptions:
         _ONE_OR_MANY,
         option("Sources to leave out. Letter case and spaces do not matter.", "NAME"),
     ] = ()
+    completeness: Completeness = None
 
     def __post_init__(self) -> None:
         for one, other in [("flux", "weight"), ("flux", "distance"), ("stop", "duration")]:

@@ -65,6 +65,7 @@ def read_catalog(source: Any, **options: Any) -> Catalog:
         **{name: values[rows.kept] for name, values in arrays.items()},
         notes=tuple(table.meta["notes"]),
         origin=table.meta["origin"] | {"options": asdict(chosen)},
+        completeness=chosen.completeness,
     )
 
 

@@ -19,6 +19,8 @@ TYPICAL_GAMMA = GAMMA_RANGE.middle
 PIVOT_GEV = 1e3
 #: IceCube's diffuse muon-neutrino flux at 100 TeV, in 1/(GeV cm2 s sr): ApJ 928, 50 (2022).
 DIFFUSE_FLUX, DIFFUSE_ENERGY_GEV = 1.44e-18, 1e5
+#: Its index, and the energies over which it was measured.
+DIFFUSE_GAMMA, DIFFUSE_RANGE_GEV = 2.37, (1.5e4, 5e6)
 
 #: Headings of dN/dE, by the power of the energy that they multiply it with.
 _FLUX_NAMES = {
@@ -55,7 +57,7 @@ class Spectrum:
             return PIVOT_GEV
         return min(max(PIVOT_GEV, self.points[0][0]), self.points[-1][0])
 
-    def shape(self, energy: Floats, gamma: float) -> Floats:
+    def shape(self, energy: Floats | float, gamma: Floats | float) -> Floats:
         """Return dN/dE relative to the pivot, not counting the energy range."""
         fade = np.exp((self.pivot - energy) / self.cutoff)
         if not self.points:
@@ -80,7 +82,7 @@ class Spectrum:
         """Return a flux as a share of the whole sky's diffuse flux, both at 100 TeV."""
         if not self.energy_min <= DIFFUSE_ENERGY_GEV <= self.energy_max:
             return math.nan
-        ours = flux * self.shape(np.array([DIFFUSE_ENERGY_GEV]), gamma)[0]
+        ours = flux * self.shape(DIFFUSE_ENERGY_GEV, gamma)
         return float(ours / (4 * math.pi * DIFFUSE_FLUX))
 
 
