@@ -23,6 +23,7 @@ dependencies:
   - lazy-loader>=0.4
   - loky>=3.4
   - markdown-it-py>=3
+  - markupsafe>=2.1
   - matplotlib-base>=3.10.3
   - mdit-py-plugins>=0.4
   - nbformat>=5.10.4

@@ -2,21 +2,23 @@
 # # Start here
 #
 # nubayes regenerates two papers of neutrino astronomy, and runs their methods on your own data.
-# Choose **Run ▸ Run All Cells** for a first result of each. It takes under a minute, most of it to
-# compile, and a few seconds from then on.
+# In JupyterLab, **Run ▸ Run All Cells** gives a first result of each. It takes under a minute, most
+# of it to compile, and a few seconds from then on.
 #
-# - **Bayesian Deep-stacking for High-energy Neutrino Searches**, by Bartos, Ackermann and Kowalski
-#   ([arXiv:2502.01452](https://arxiv.org/abs/2502.01452)). Sources too faint to be seen alone can
-# be   seen together, even if their fluxes only roughly follow what we expect. The paper claims that
+# **Bayesian Deep-stacking for High-energy Neutrino Searches**, by Bartos, Ackermann and Kowalski
+# ([arXiv:2502.01452](https://arxiv.org/abs/2502.01452)). Sources too faint to be seen alone can be
+# seen together, even if their fluxes only roughly follow what we expect. The paper claims that
 # integrating over each flux then beats the usual fit with fixed weights, by up to a factor 50 in
-# the p-value. - **Flavor and energy inference for the high-energy IceCube neutrinos**, by D'Amico
-# ([arXiv:1712.04979](https://arxiv.org/abs/1712.04979)). The paper claims that an event's
-# deposited energy and its shape, shower or track, give a posterior for the neutrino's energy and
-# flavour. It lists them for 50 events.
+# the p-value.
+#
+# **Flavor and energy inference for the high-energy IceCube neutrinos**, by D'Amico
+# ([arXiv:1712.04979](https://arxiv.org/abs/1712.04979)). The paper claims that an event's deposited
+# energy and its shape, shower or track, give a posterior for the neutrino's energy and flavour. It
+# lists them for 50 events.
 
 # %% tags=["parameters"]
 n_sources = 30
-n_signal = 40.0  # Expected signal events.
+n_signal = 25.0  # Expected signal events.
 scatter = 1.0  # dex, of the true fluxes about the weights.
 deposit = 200.0  # TeV.
 seed = 0
@@ -40,7 +42,7 @@ out = Outputs("results/00_start")
 #
 # We simulate a catalogue and two years of tracks. Each source's true flux scatters about its
 # weight. The search gives the odds $O$ of such a population against background alone, the classical
-# fit, and each source's share of the signal.
+# fit, and each source's share of the signal. This is one sky; change the `seed` for another.
 
 # %%
 with working("Searching; the first run compiles"):
@@ -51,7 +53,7 @@ with working("Searching; the first run compiles"):
     analysis = stacking.Analysis(catalog, release, stacking.Options(gamma=2.5, scatter=scatter))
     resources = stacking.Resources(workers=1, progress=show_progress)
     result = stacking.stack(analysis, trials=1000, seed=seed, resources=resources)
-print(*text.stack_lines(result.summary), f"The true flux is {true_flux.sum():.3g}.", sep="\n")
+print(*text.stack_lines(result.summary), f"True flux: {true_flux.sum():.3g}.", sep="\n")
 out.figure("start_sources", *flux_plots.contribution_plot(result), CAPTIONS["contributions"])
 
 # %% [markdown]

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import tarfile
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,20 +32,23 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def real_releases(shared_data, tmp_path_factory, worker_id):
-    """The releases of real events. One worker unpacks their 1.8 GB, reads it and removes it."""
+def real_folder(shared_data, tmp_path_factory, worker_id):
+    """Holds the releases of real events, and both in a pickle. One worker unpacks their 1.8 GB."""
     own = tmp_path_factory.getbasetemp()
-    stored = (own if worker_id == "master" else own.parent) / "releases.pickle"
-    with FileLock(stored.with_suffix(".lock")):
-        if not stored.exists():
-            with tempfile.TemporaryDirectory(dir=own) as scratch:
-                with tarfile.open(shared_data / "tracks.tar.xz") as archive:
-                    archive.extractall(scratch, filter="data")
-                folders = [Path(scratch, "tracks"), Path(scratch, "decade")]
-                builder = [sys.executable, shared_data / "make_decade.py"]
-                subprocess.run([*builder, *folders], check=True)
-                stored.write_bytes(pickle.dumps({f.name: read_release(f) for f in folders}))
-    return pickle.loads(stored.read_bytes())
+    folder = (own if worker_id == "master" else own.parent) / "real"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (stored := folder / "releases.pickle").exists():
+            with tarfile.open(shared_data / "tracks.tar.xz") as archive:
+                archive.extractall(folder, filter="data")
+            folders = [folder / "tracks", folder / "decade"]
+            subprocess.run([sys.executable, shared_data / "make_decade.py", *folders], check=True)
+            stored.write_bytes(pickle.dumps({f.name: read_release(f) for f in folders}))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_releases(real_folder):
+    return pickle.loads((real_folder / "releases.pickle").read_bytes())
 
 
 @pytest.fixture(scope="session")

@@ -228,3 +228,22 @@ def test_a_staging_folder_of_another_machine_is_cleared_only_when_long_idle(tmp_
         idle_for(tmp_path / name, days)
         publish(tmp_path, 1)
         assert (tmp_path / name).exists() == is_kept
+
+
+def test_a_result_replaces_its_own_figures_and_leaves_the_users(tmp_path):
+    def write(*figures):
+        with result_folder(tmp_path, {}) as staging:
+            (staging / "figures").mkdir()
+            for name in ("result.json", *(f"figures/{figure}" for figure in figures)):
+                (staging / name).write_text("ours")
+
+    write("sky.pdf")
+    write()
+    assert not (tmp_path / "figures").exists()
+    write("sky.pdf", "trials.pdf")
+    (tmp_path / "figures" / "mine.pdf").write_text("mine")
+    write("sky.pdf")
+    assert sorted(file.name for file in (tmp_path / "figures").iterdir()) == ["mine.pdf", "sky.pdf"]
+    with pytest.raises(InputError, match=r"figures/mine\.pdf"):
+        write("mine.pdf")
+    assert (tmp_path / "figures" / "mine.pdf").read_text() == "mine"

@@ -1,5 +1,3 @@
-import re
-
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -44,7 +42,7 @@ def test_pages_keep_text_as_text(tmp_path):
     blocks = [kind(AWKWARD) for kind in (html.Heading, html.Text, html.Notice)]
     blocks += [
         html.Table(pd.DataFrame({AWKWARD: [AWKWARD]}), AWKWARD),
-        html.Figure(draw(), AWKWARD),
+        html.Figure("f", draw(), pd.DataFrame({"y": [1]}), AWKWARD),
     ]
     html.write_report(tmp_path / "r.html", AWKWARD, blocks)
     page = (tmp_path / "r.html").read_text()
@@ -57,6 +55,5 @@ def test_a_long_table_is_shown_whole_with_its_numbers_aligned(tmp_path):
     html.write_report(tmp_path / "r.html", "Title", [html.Table(frame)])
     page = (tmp_path / "r.html").read_text()
     assert page.count("long") == 40 * 100
-    assert page.count("<td>1.23e-18</td>") == 100
-    assert "<td>1099</td>" in page
-    assert re.findall(r"nth-child\((\d)\) { text-align: right", page) == ["2", "3"]
+    assert page.count('<td style="text-align: right">1.23e-18</td>') == 100
+    assert ">1099</td>" in page

@@ -54,9 +54,13 @@ def test_stack_writes_the_documented_files_and_names_stay_text(command, catalog,
     assert list(sources.dec) == [40, 10, -3, -50]
 
     report = Page(out)
-    assert "script" not in dict(report.tags)
+    assert "alert(1)" not in report.texts
     assert set(NAMES) <= set(report.texts)
-    assert [tag["src"][:5] for name, tag in report.tags if name == "img"] == ["data:"] * 3
+    assert [tag["src"][:5] for name, tag in report.tags if name == "img"] == ["data:"] * 5
+    assert {file.stem for file in (out / "figures").glob("*.pdf")} == {
+        *("spectrum", "posterior", "trials", "contributions", "sky")
+    }
+    assert all(pd.read_csv(file).simulated.all() for file in (out / "figures").glob("*.csv"))
     assert "SIMULATED" in " ".join(report.texts)
     assert summary["simulated"]
     assert sources.simulated.all()

@@ -33,7 +33,7 @@ def test_a_scan_with_few_trials_names_its_brightest_source_everywhere(release, s
     data, _ = with_signal(release, catalog, 200)
     result = scan(Analysis(catalog, data, Options(gamma=2.5)), trials=trials)
     assert result.sources["rank"].tolist() == [2, 3, 1]
-    assert "Strongest of 3: s2," in text.scan_lines(result.summary)[1]
+    assert "Strongest of 3: s2," in text.scan_lines(result.summary)[2]
     table = text.scan_table(result.sources)
     assert table["name"].tolist() == ["s2", "s0", "s1"]
     if trials:
@@ -64,7 +64,7 @@ def test_the_summary_names_sources_that_hold_the_weight(detector, sources):
     catalog = sources(*[(3 * k, 20, {7: 3e5, 40: 1e5}.get(k, 1)) for k in range(100)])
     summary = stack(Analysis(catalog, detector, Options(gamma=2)), trials=0, draws=50).summary
     assert summary["effective_sources"] == pytest.approx({"flux": 1.6, "events": 1.6}, rel=1e-3)
-    assert text.stack_lines(summary)[1].endswith(
+    assert text.stack_lines(summary)[2].endswith(
         "Dominant: s7 (75% of the flux, 75% of the events); "
         "s40 (25% of the flux, 25% of the events)."
     )

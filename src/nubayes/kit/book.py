@@ -34,7 +34,7 @@ class Part:
 
 
 PARTS = (
-    Part("00_", "Start here"),
+    Part("00_", "A first look"),
     Part(
         "stacking_",
         "Deep-stacking",

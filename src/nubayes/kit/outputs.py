@@ -108,8 +108,8 @@ class Outputs:
         figure, numbers = figures.stamped(figure, numbers, self._is_simulated(simulated))
         files = self._record(f"{name}.pdf", f"{name}.png", f"{name}.csv")
         figures.save_figure(figure, name, numbers, folder=self.folder)
-        display(figure, metadata={"nubayes": {"name": name, "caption": caption}})
-        display(html.Text(caption), metadata={"nubayes": {"files": files}})
+        display(figure, metadata={"nubayes": {"name": name, "caption": caption, "files": files}})
+        display(html.Text(caption), metadata={"nubayes": {"repeats_caption": True}})
         plt.close(figure)
 
     def table(

@@ -46,7 +46,7 @@ def spectrum_plot(result: StackResult | SensitivityResult) -> Drawn:
 
     A detection is drawn as a credible band, a search without one as its 90% upper limits, and a
     sensitivity as the odds' fluxes. Each spans the true energies of the central 90% of its signal
-    events, with a dot at its best-measured energy.
+    events, with a mark at its best-measured energy.
 
     Parameters
     ----------
@@ -63,8 +63,9 @@ def spectrum_plot(result: StackResult | SensitivityResult) -> Drawn:
         curves = [_draw_band(ax, result)]
     else:
         looks = zip(COLORS, itertools.cycle(["-", "--", "-."]))
+        marker = "v" if isinstance(result, StackResult) else "o"
         curves = [
-            _draw_line(ax, result.spectrum, *line, color=color, linestyle=dashes)
+            _draw_line(ax, result.spectrum, *line, color=color, linestyle=dashes, marker=marker)
             for line, (color, dashes) in zip(_lines(result), looks, strict=False)
         ]
     if completeness := result.provenance.completeness:
@@ -102,7 +103,7 @@ def _span(signal: SignalEnergies) -> Floats:
 
 
 def _mark_best(energy: Floats, signal: SignalEnergies) -> dict[str, Any]:
-    return {"marker": "o", "markevery": [int(energy.searchsorted(signal.best_energy_gev))]}
+    return {"markersize": 6, "markevery": [int(energy.searchsorted(signal.best_energy_gev))]}
 
 
 def _draw_line(
@@ -125,7 +126,7 @@ def _draw_band(ax: Axes, result: StackResult) -> pd.DataFrame:
     draws = energy**2 * flux * result.spectrum.shape(energy, gamma)
     bands = dict(zip(_BANDS, np.quantile(draws, list(_BANDS.values()), axis=0), strict=True))
     label = "Posterior median"
-    ax.plot(energy, bands["e2_flux"], label=label, **_mark_best(energy, result.energies))
+    ax.plot(energy, bands["e2_flux"], "o-", label=label, **_mark_best(energy, result.energies))
     for level, alpha in ((68, 0.4), (95, 0.15)):
         low, high = bands[f"low_{level}"], bands[f"high_{level}"]
         ax.fill_between(energy, low, high, fc=(COLORS[0], alpha), label=f"{level}% credible")

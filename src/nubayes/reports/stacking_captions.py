@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 _ENERGIES = (
-    "over the energies of the central 90% of signal events, with a dot at the best-measured one. "
+    "over the energies of the central 90% of signal events, with a mark at the best-measured one. "
     "Grey: IceCube's diffuse muon-neutrino flux (ApJ 928, 50) times 4π."
 )
 CAPTIONS = {

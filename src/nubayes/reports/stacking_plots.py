@@ -41,7 +41,7 @@ _AXIS_LABELS = {
     "source_fit": "TS of the source normalisation",
 }
 _MARKERS = {"odds": "o", "fit": "s", "source_fit": "^"}
-_MAPPED, _NAMED, _LONGEST_NAME = 5000, 5, 20
+_MAPPED, _NAMED, _LONGEST_NAME = 5000, 5, 24
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 256)))  # Dark on white.
 
 
@@ -75,7 +75,7 @@ def sky_map(
     """
     ranked = sources.dropna(subset=column).sort_values(column, ascending=False, kind="stable")
     shown, rest = ranked[:_MAPPED][::-1], ranked[_MAPPED:]
-    figure = plt.figure(figsize=(PAGE_WIDTH, 3.7))
+    figure = plt.figure(figsize=(PAGE_WIDTH, 3.9))
     ax = figure.add_subplot(projection="mollweide")
     ax.plot(*_place(rest), ",", color="0.8", rasterized=True, zorder=0)
     top = shown[column].max()
@@ -89,7 +89,7 @@ def sky_map(
     ax.set_xticks(np.radians(180 - ticks), [f"{ra}°" for ra in ticks], color="0.3", fontsize=7)
     ax.set_yticks(np.radians([-60, -30, 0, 30, 60]))
     ax.set_ylabel("Declination")
-    ax.set_xlabel("Right ascension", labelpad=20)  # It leaves room for a row of names.
+    ax.set_xlabel("Right ascension", labelpad=26)  # It leaves room for the names.
     ax.grid(color="0.85", linewidth=0.5)
     figure.colorbar(points, label=label, shrink=0.8, pad=0.02)
     numbers = ranked[["name", "ra", "dec", column]][:_MAPPED]
@@ -101,22 +101,23 @@ def _place(sources: pd.DataFrame) -> tuple[Floats, Floats]:
 
 
 def _name_sources(ax: Axes, sources: pd.DataFrame) -> None:
-    """Write names in a row above the map and one below, where they cover no source."""
+    """Write names in staggered rows above and below the map, where they cover no source."""
     for is_north, half in sources.groupby(sources["dec"] >= 0):
         points = np.column_stack(_place(half))
         across = (ax.transData - ax.transAxes).transform(points)[:, 0]
         slots = (np.arange(_NAMED) + 0.5) / _NAMED
         _, nearest = linear_sum_assignment((across[:, None] - slots) ** 2)
         line = {"arrowstyle": "-", "color": "0.3", "linewidth": 0.5, "shrinkA": 1, "shrinkB": 3}
-        for name, point, slot in zip(half["name"], points, slots[nearest], strict=True):
+        for name, point, slot in zip(half["name"], points, nearest, strict=True):
+            margin = 0.1 if slot % 2 else 0.04
             text = ax.annotate(
                 plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"),
                 point,
-                (slot, 1.05 if is_north else -0.05),
+                (slots[slot], 1 + margin if is_north else -margin),
                 textcoords="axes fraction",
                 arrowprops=line,
             )
-            text.set(fontsize=7, ha="center", va="center")
+            text.set(fontsize=7, ha="center", va="center", zorder=0.5)
 
 
 def posterior_plot(result: StackResult) -> Drawn:

@@ -46,18 +46,14 @@ def judge(log_odds: float, p: float | None, error: float | None, sigma: float | 
     is_measured = not pd.isna(error)
     if sigma and sigma >= TENTATIVE_SIGMA:
         kind = "Detection" if sigma >= FIRM_SIGMA else "Tentative detection"
-        rounded_down = math.floor(10 * sigma) / 10
-        significance = f"{sigma:.1f}" if is_measured else f"more than {rounded_down:.1f}"
-        return Finding(True, f"{kind} at {significance} sigma")
+        return Finding(True, f"{kind} at {'' if is_measured else 'more than '}{sigma:.1f} sigma")
     if p is not None and is_measured:
-        return Finding(False, f"No detection ({probability_text(p, error)})")
+        excess = f", {sigma:.1f} sigma" if sigma and sigma >= 1 else ""
+        return Finding(False, f"No detection ({probability_text(p, error)}{excess})")
+    caveat = f"ln O = {log_odds:.1f}; a p-value needs more trials"
     if log_odds > STRONG_LOG_ODDS:
-        return Finding(
-            True, f"Likely detection (ln O = {log_odds:.1f}; a p-value needs more trials)"
-        )
-    return Finding(
-        False, f"No detection so far (ln O = {log_odds:.1f}; a p-value needs more trials)"
-    )
+        return Finding(True, f"Likely detection ({caveat})")
+    return Finding(False, f"No detection so far ({caveat})")
 
 
 def _sentence(summary: Summary, opening: str, number: str) -> str:
@@ -84,8 +80,8 @@ def scan_verdict(summary: Summary) -> Summary:
     best, searched = summary["best"], summary["searched"]
     corrected = (best.get(key) for key in ("p_global", "p_global_error", "sigma_global"))
     finding = judge(best["log_odds"] - math.log(searched), *corrected)
-    words = f"allowing for {searched:,} {'try' if searched == 1 else 'tries'}"
-    verdict = _sentence(summary, f"{finding.words}, {words}", f"the strongest is {best['name']}")
+    number = f"the strongest source is {best['name']}, and this allows for the {searched:,} tested"
+    verdict = _sentence(summary, finding.words, number)
     return {"verdict": verdict, "detected": finding.detected}
 
 
