@@ -24,7 +24,8 @@ def run(name, folder, *edits):
     with client.setup_kernel():
         for edit in edits:
             for source in [parameters, edit, *code]:
-                cell = client.execute_cell(nbformat.v4.new_code_cell(source), 0)
+                node.cells.append(cell := nbformat.v4.new_code_cell(source))
+                client.execute_cell(cell, len(node.cells) - 1)
                 if failed := [output for output in cell.outputs if output.output_type == "error"]:
                     errors.append(failed[0].traceback)
                     break

@@ -26,7 +26,7 @@ CAPTIONS = {
     "events": "The likeliest pairs of an event and a source. The probability is that the event "
     "comes from the source, if the catalogue shines at all.",
     "differential": "The sensitivity to a spectrum of index 2 that is confined to each decade.",
-    "scan_sky": "Each source, tested alone. The five of the smallest p-values are named.",
+    "scan_sky": "Each source, tested alone. The five strongest are named.",
     "scan": "Each source alone, the strongest first. Events, index and TS are the classical fit's. "
     "P-values are those of the odds, with their Monte Carlo errors.",
 }

@@ -41,7 +41,7 @@ _AXIS_LABELS = {
     "source_fit": "TS of the source normalisation",
 }
 _MARKERS = {"odds": "o", "fit": "s", "source_fit": "^"}
-_MAPPED, _NAMED, _LONGEST_NAME = 5000, 5, 24
+_MAPPED, _NAMED, _NAME_SLOTS, _LONGEST_NAME = 5000, 5, 7, 24
 _SHADES = ListedColormap(colormaps["viridis"](np.linspace(0.8, 0, 256)))  # Dark on white.
 
 
@@ -105,7 +105,7 @@ def _name_sources(ax: Axes, sources: pd.DataFrame) -> None:
     for is_north, half in sources.groupby(sources["dec"] >= 0):
         points = np.column_stack(_place(half))
         across = (ax.transData - ax.transAxes).transform(points)[:, 0]
-        slots = (np.arange(_NAMED) + 0.5) / _NAMED
+        slots = (np.arange(_NAME_SLOTS) + 0.5) / _NAME_SLOTS
         _, nearest = linear_sum_assignment((across[:, None] - slots) ** 2)
         line = {"arrowstyle": "-", "color": "0.3", "linewidth": 0.5, "shrinkA": 1, "shrinkB": 3}
         for name, point, slot in zip(half["name"], points, nearest, strict=True):

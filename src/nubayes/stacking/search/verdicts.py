@@ -80,8 +80,8 @@ def scan_verdict(summary: Summary) -> Summary:
     best, searched = summary["best"], summary["searched"]
     corrected = (best.get(key) for key in ("p_global", "p_global_error", "sigma_global"))
     finding = judge(best["log_odds"] - math.log(searched), *corrected)
-    number = f"the strongest source is {best['name']}, and this allows for the {searched:,} tested"
-    verdict = _sentence(summary, finding.words, number)
+    opening = f"{finding.words}, corrected for a list of {searched:,}"
+    verdict = _sentence(summary, opening, f"the strongest source is {best['name']}")
     return {"verdict": verdict, "detected": finding.detected}
 
 
