@@ -1,6 +1,7 @@
 """A search's inputs: the user's files, or made-up ones where none is given."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,4 +49,6 @@ def open_catalog(source: Any, **options: Any) -> Catalog:
     >>> open_catalog(None).notes
     ('The sources are made up.',)
     """
-    return simulated_catalog(15) if source is None else read_catalog(source, **options)
+    if source is None:
+        return replace(simulated_catalog(15), completeness=CatalogOptions(**options).completeness)
+    return read_catalog(source, **options)
