@@ -120,6 +120,9 @@ def test_completeness_gives_the_share_of_the_whole_population(detector):
     limit = whole.upper_limits[0].bayesian
     assert limit.flux == listed.upper_limits[0].bayesian.flux
     assert limit.diffuse_share == pytest.approx(limit.flux * 1e-4 / 0.2 / (4 * np.pi * 1.44e-18))
+    figure, numbers = flux_plots.spectrum_plot(whole)
+    own, population, _ = numbers.groupby("curve", sort=False)["e2_flux"].mean()
+    assert (population / own, len(figure.legends[0].texts)) == (pytest.approx(5), 3)
     assert "whole population's flux" in text.diffuse_meaning(whole.summary)
     assert "listed sources' flux" in text.diffuse_meaning(listed.summary)
     with pytest.raises(InputError, match="completeness must be at most 1"):

@@ -89,7 +89,8 @@ class _CellBars:
         is_due = time.monotonic() - self.drawn_at > _SECONDS_BETWEEN_REDRAWS
         is_news = description not in self.lines or done == total
         bar = ("█" * (_BAR_LENGTH * done // max(total, 1))).ljust(_BAR_LENGTH, "░")
-        self.lines[description] = f"{bar} {description}: {done:,} of {total:,}"
+        count = f": {done:,} of {total:,}" if total > 1 else ""
+        self.lines[description] = f"{bar} {description}{count}"
         if is_due or is_news:
             self.drawn_at = time.monotonic()
             self.output.update({"text/plain": "\n".join(self.lines.values())}, raw=True)

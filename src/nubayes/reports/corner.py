@@ -16,11 +16,14 @@ _BINS = 28
 
 
 def corner_plot(
-    samples: Mapping[str, ArrayLike], truth: Mapping[str, float] | None = None
+    samples: Mapping[str, ArrayLike],
+    truth: Mapping[str, float] | None = None,
+    intervals: bool = True,
 ) -> Figure:
-    """Draw each quantity's posterior with its central 68%, and each pair's 68% and 95% regions.
+    """Draw each quantity's posterior, and each pair's 68% and 95% regions.
 
-    The keys of `samples` are the axis labels, and also the keys of `truth`.
+    The keys of `samples` are the axis labels, and also the keys of `truth`. With `intervals`,
+    dotted lines mark each central 68%.
     """
     labels, truth = list(samples), truth or {}
     draws = [np.ravel(samples[label]).astype(float) for label in labels]
@@ -40,7 +43,7 @@ def corner_plot(
             continue
         if column == row:
             ax.hist(draws[row], edges[row], color=COLORS[0], alpha=0.7)
-            for edge in np.quantile(draws[row], [0.1587, 0.8413]):
+            for edge in np.quantile(draws[row], [0.1587, 0.8413]) if intervals else ():
                 ax.axvline(edge, color="black", linestyle=":", linewidth=0.9)
             ax.set_yticks([])
         else:

@@ -69,11 +69,7 @@ def spectrum_plot(result: StackResult | SensitivityResult) -> Drawn:
             for line, (color, dashes) in zip(_lines(result), looks, strict=False)
         ]
     if completeness := result.provenance.completeness:
-        for curve in list(curves):
-            label = f"{curve['curve'][0]}, whole population"
-            curves.append(_curve(label, curve["energy_gev"], curve["e2_flux"] / completeness))
-            shown = "For the whole population" if curve is curves[0] else None
-            ax.plot("energy_gev", "e2_flux", ":", data=curves[-1], color="0.2", label=shown)
+        curves += _draw_population(ax, curves, completeness)
     curves.append(_draw_diffuse(ax))
     ax.set(xscale="log", yscale="log", xlabel="Neutrino energy [GeV]")
     ax.set_ylabel(r"$E^2$ dN/dE, $\nu_\mu + \bar\nu_\mu$ [GeV cm$^{-2}$ s$^{-1}$]")
@@ -131,6 +127,18 @@ def _draw_band(ax: Axes, result: StackResult) -> pd.DataFrame:
         low, high = bands[f"low_{level}"], bands[f"high_{level}"]
         ax.fill_between(energy, low, high, fc=(COLORS[0], alpha), label=f"{level}% credible")
     return _curve(label, energy, bands["e2_flux"]).assign(**bands)
+
+
+def _draw_population(
+    ax: Axes, listed: list[pd.DataFrame], completeness: float
+) -> list[pd.DataFrame]:
+    curves = []
+    for curve, color in zip(listed, COLORS, strict=False):
+        energy, e2_flux = curve["energy_gev"], curve["e2_flux"] / completeness
+        ax.plot(energy, e2_flux, ":", color=color)
+        curves.append(_curve(f"{curve['curve'][0]}, whole population", energy, e2_flux))
+    ax.plot([], [], ":", color="0.3", label="For the whole population")
+    return curves
 
 
 def _draw_diffuse(ax: Axes) -> pd.DataFrame:

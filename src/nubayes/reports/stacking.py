@@ -49,7 +49,7 @@ def _write(path: str | Path, title: str, summary: text.Summary, body: Iterator[h
         *map(html.Notice, summary["notes"]),
         *body,
         html.Heading("Inputs and options"),
-        html.Table(pd.DataFrame(rows, columns=["Setting", "Value"]), "result.json has them all."),
+        html.Table(pd.DataFrame(rows, columns=["Setting", "Value"]), "The settings of this run."),
     ]
     html.write_report(path, f"{title} (simulated data)" if summary["simulated"] else title, blocks)
 

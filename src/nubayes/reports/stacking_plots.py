@@ -117,7 +117,7 @@ def _name_sources(ax: Axes, sources: pd.DataFrame) -> None:
                 textcoords="axes fraction",
                 arrowprops=line,
             )
-            text.set(fontsize=7, ha="center", va="center", zorder=0.5)
+            text.set(fontsize=7, ha="center", va="center")
 
 
 def posterior_plot(result: StackResult) -> Drawn:
@@ -140,7 +140,8 @@ def posterior_plot(result: StackResult) -> Drawn:
         samples[r"Power of the weight $\beta$"] = draws["slope"] + 1
     if summary["evolution"]:
         samples["Evolution index $k$"] = draws["slope"]
-    figure = corner_plot({label: values for label, values in samples.items() if np.ptp(values) > 0})
+    varying = {label: values for label, values in samples.items() if np.ptp(values) > 0}
+    figure = corner_plot(varying, intervals=summary["detected"])
     levels = np.linspace(0.05, 0.95, 19)
     quantiles = {name: np.quantile(values, levels) for name, values in draws.items()}
     quantiles["flux_at_best_energy"] = np.quantile(flux, levels)
