@@ -77,7 +77,7 @@ def test_the_check_finds_each_flaw(visit, tmp_path):
     wide = html.Table(pd.DataFrame(np.full((1, 40), 1.23e-18)).add_prefix("flux "))
     figure = html.Figure("gone", Figure(), pd.DataFrame({"x": [1]}))
     html.write_report(tmp_path / "page.html", "Flawed", [wide, figure])
-    (tmp_path / "figures" / "gone.pdf").unlink()
+    (tmp_path / "page_figures" / "gone.pdf").unlink()
     cut_off, no_caption, dead = flaws(visit(tmp_path / "page.html"))
     assert ("flux 0" in cut_off, "flux 0" in no_caption, dead.endswith("gone.pdf")) == (True,) * 3
 

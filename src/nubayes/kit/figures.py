@@ -84,6 +84,11 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
+def holds_simulated(frame: pd.DataFrame) -> bool:
+    """Return whether a table's column ``simulated`` marks any of its rows."""
+    return "simulated" in frame and bool(frame["simulated"].any())
+
+
 def stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> Drawn:
     """Return a figure and its numbers. If they are `simulated`, both now say so."""
     if not simulated:
@@ -168,8 +173,9 @@ def save_table(
     \end{tabular}
     """
     write_csv(Path(folder, f"{name}.csv"), frame, digits=DIGITS)
-    is_simulated = "simulated" in frame and frame["simulated"].any()
-    frame = frame.drop(columns="simulated", errors="ignore")
+    is_simulated = holds_simulated(frame)
+    if "simulated" in frame and frame["simulated"].nunique() < 2:
+        frame = frame.drop(columns="simulated")
     # pandas' to_latex takes five times as long, and gigabytes for a deep catalogue's sources.
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)
     headings = [(headers or {}).get(column, latex_cell(column)) for column in frame.columns]

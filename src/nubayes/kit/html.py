@@ -15,10 +15,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from nubayes import __version__
-from nubayes.kit.figures import format_column, save_figure
+from nubayes.io.output import REPORT
+from nubayes.kit.figures import format_column, holds_simulated, save_figure
 
-#: The folder beside a report that holds its figures as PDF, with their numbers.
-FIGURES = "figures"
 #: The most rows of one table that a page can search.
 MAX_SEARCHED = 500_000
 #: The columns of a table that sets a paper's results beside ours.
@@ -95,7 +94,7 @@ class Table:
         decimals: int | Mapping[str, int] | None = None,
     ) -> "Table":
         """Return the table of the columns in `headings`, under them. `decimals` is by column."""
-        if "simulated" in frame and frame["simulated"].any():
+        if holds_simulated(frame):
             caption += " Simulated data."
         headings = headings or {name: name for name in frame if name != "simulated"}
         if isinstance(decimals, int):
@@ -159,12 +158,14 @@ Block = Text | Table | Figure
 
 
 def write_report(
-    path: str | Path, title: str, blocks: Iterable[Block], figures: str = FIGURES
+    path: str | Path, title: str, blocks: Iterable[Block], figures: str | None = None
 ) -> None:
     """Write a page that shows the `blocks` one below another.
 
     Each figure's PDF and numbers go into the folder `figures` beside it, and the page links them.
+    By default that is ``figures`` for report.html, and ``NAME_figures`` for any other page.
     """
+    figures = figures or ("figures" if Path(path).name == REPORT else f"{Path(path).stem}_figures")
     blocks, folder = list(blocks), Path(path).parent / figures
     script = Markup(_TEMPLATES.get_template("listing.js").render())
     with warnings.catch_warnings():

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -209,13 +210,13 @@ def _empty_folder(wanted: Path, identity: Any) -> Path:
     """Return `wanted` or a numbered twin: a new folder, or this identity's without its files."""
     twins = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
     for folder in itertools.chain([wanted], twins):
-        if (folder / _RECORD).exists():
+        if not any(folder.glob("*")):
+            break
+        with suppress(FileNotFoundError, ValueError):  # Without a record, it is not ours.
             record = json.loads((folder / _RECORD).read_bytes())
             if record.get("identity") == identity:
                 for name in record["files"]:
                     (folder / name).unlink(missing_ok=True)
                 break
-        elif not any(folder.glob("*")):
-            break
     folder.mkdir(parents=True, exist_ok=True)
     return folder

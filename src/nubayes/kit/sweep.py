@@ -155,6 +155,7 @@ def _write_summary(
     with mpl.rc_context():
         figures.use_style()
         figure = _plot(table[table.status == "finished"], sweep, results)
+        figures.stamped(figure, table, figures.holds_simulated(table))
         figures.save_figure(figure, "sweep", table, folder=folder)
         figures.save_table(table, "sweep", folder=folder)
         notices = map(html.Notice, failures.values())
@@ -189,7 +190,7 @@ def _plot(table: pd.DataFrame, sweep: Sweep, results: list[str]) -> Figure:
     figure = Figure(figsize=(figures.PAGE_WIDTH, _AXIS_LABEL_HEIGHT + _PANEL_HEIGHT * rows))
     axes = figure.subplots(rows, sharex=True, squeeze=False)[:, 0]
     lines = table.groupby([*others, table.index], sort=False, dropna=False)
-    text_columns = [name for name in results if name not in numeric]
+    text_columns = [name for name in results if name not in (*numeric, "simulated")]
     for marker, (_, line) in zip(itertools.cycle(_MARKERS), lines):
         first = line.iloc[0]
         words = [f"{name} = {first[name]}" for name in others]
@@ -203,5 +204,5 @@ def _plot(table: pd.DataFrame, sweep: Sweep, results: list[str]) -> Figure:
             axis.set_ylabel(figures.plain(column))
     axes[-1].set_xlabel(figures.plain(across))
     if 1 < len(lines) <= _MAX_LEGEND_ENTRIES:
-        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right upper")
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
     return figure

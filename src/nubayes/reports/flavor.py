@@ -125,7 +125,7 @@ def _event_blocks(result: FlavorResult) -> Iterator[html.Block]:
 
 
 def write_flavor_report(path: str | Path, result: FlavorResult) -> None:
-    """Write the result of `analyse` as one offline page, with its figures in ``figures``."""
+    """Write the result of `analyse` as one offline page, beside a folder of its figures."""
     events, model = result.events, result.model
     use_style()
     blocks: list[html.Block] = [

@@ -1,6 +1,6 @@
 """The pages that ``stack``, ``sensitivity`` and ``scan`` write.
 
-Each writer also puts its figures into the folder ``figures`` beside the page, as PDF and CSV.
+Each writer also puts its figures into a folder beside the page, as PDF and CSV.
 """
 
 from collections.abc import Iterator

@@ -12,8 +12,8 @@ CAPTIONS = {
     "spectrum": f"The summed flux of the listed sources while they shine, {_ENERGIES}",
     "reach": f"The summed flux that the odds need, {_ENERGIES}",
     "limits": "Each limit is for its spectrum, and speaks for the energies of its signal events.",
-    "posterior": "The 68% and 95% regions, and for a detection the central 68% intervals. A flux is "
-    "positive by construction, so only a small p-value makes it a detection.",
+    "posterior": "The 68% and 95% regions, and for a detection the central 68% intervals. A flux "
+    "is positive by construction, so only a small p-value makes it a detection.",
     "likelihood": "The likelihood of the source's events and index. The contours follow Wilks's "
     "theorem, which holds only roughly for a weak signal.",
     "trials": "A p-value is the height at which the observed value meets the curve. Bands are "
