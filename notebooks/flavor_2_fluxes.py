@@ -35,9 +35,9 @@ index, index_sd = model.index, model.index_sd
 # antineutrinos. The flux is a power law in the neutrino's energy $E_\nu$ (Eq. 2), whose spectral
 # index $\gamma$ has a normal prior (Eq. 3):
 #
-# $$ \Phi(E_\nu) \propto E_\nu^{-\gamma}, \qquad f(\gamma) = \mathcal N(\gamma \mid 2.13, 0.13). $$
+# $$ \Phi(E_\nu) \propto E_\nu^{-\gamma}, \qquad f(\gamma) = \mathcal{N}(\gamma \mid 2.13, 0.13). $$
 #
-# Here and below, $f$ is a probability density and $\mathcal N(x \mid m, s)$ the normal one of mean
+# Here and below, $f$ is a probability density and $\mathcal{N}(x \mid m, s)$ the normal one of mean
 # $m$ and standard deviation $s$. Normalised from $E_1 = 60$ TeV to $E_2 = 3$ PeV, the flux is the
 # prior on the energy (Eq. 4). The index is unknown, so we average over it:
 #
@@ -123,6 +123,8 @@ area = (marginal * energy).sum() * grid.step
 near = np.linspace(5e3, 8e3, 301)
 peak = near[scattering.glashow_cross_section(near).argmax()] / 1e3
 resonant = infer(events, physical)["p_glashow"].max()
+
+# %%
 out.claims(
     Claim(
         "Section I",

@@ -19,7 +19,7 @@ from pydantic import Field
 from nubayes.checks import check
 from nubayes.flavor import paper
 from nubayes.flavor.physics import scattering
-from nubayes.kit.figures import PAGE_WIDTH
+from nubayes.kit.figures import PAGE_WIDTH, save_table
 from nubayes.kit.outputs import Claim, Outputs, show_table
 from nubayes.reports.flavor_paper import draw_diagrams
 from nubayes.reports.flavor_plots import ENERGY_LABEL
@@ -79,7 +79,8 @@ for number, current in [(1, "charged"), (2, "neutral")]:
     )
     caption = f"Table {number}. Cross-sections of the {current} current."
     name = f"flavor_table{number}"
-    out.table(name, table, caption, headings, decimals=3 + number, latex_headings=latex)
+    out.table(name, table, caption, headings, decimals=3 + number)
+    save_table(table, name, headers=latex, digits=5, folder=out.folder)  # With every digit.
 
 # %% [markdown]
 # ## Figure 2: the share of neutral currents
@@ -98,6 +99,7 @@ fit = pd.DataFrame({"published": scattering.NC_FIT, "refitted": fitted, "error":
 fit.insert(0, "parameter", ["A1", "A2", "A3"])
 headings = dict(zip(fit, ["Constant", "In the paper", "Refitted", "Error of the fit"], strict=True))
 out.table("flavor_eq6", fit, "The constants of Eq. 6.", headings, decimals=4)
+save_table(fit, "flavor_eq6", digits=4, folder=out.folder)  # With every digit.
 
 energy, (tabulated, shares) = np.geomspace(50, 3e3, points), paper.measured_nc_fraction()
 curve = pd.DataFrame({"energy": energy, "refitted": scattering.nc_fraction(energy, *fitted)})
@@ -198,7 +200,7 @@ out.claims(
     ),
     Claim(
         "Figure 2",
-        "That share hardly depends on the energy",
+        "The NC share hardly depends on the energy",
         "About 30%",
         f"{shares.min():.1%} to {shares.max():.1%}",
         (shares.round(1) == 0.3).all(),

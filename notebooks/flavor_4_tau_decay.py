@@ -70,7 +70,7 @@ show_table(pd.DataFrame(branching), "The branching fractions of Eq. 9.", decimal
 #
 # For a decay to one meson of mass $m$, write $r = m^2 / m_\tau^2$. Then (Eq. 12)
 #
-# $$ f(z) = \frac{1}{1 - r} \left[ 1 + \alpha \left( \frac{2z}{1 - r} - 1 \right) \right],
+# $$ f(z) = \frac{1}{1 - r} + \alpha\, \frac{2z - (1 - r)}{(1 - r)^2},
 #    \qquad 0 < z < 1 - r. $$
 #
 # The slope $\alpha$ is 1 for the pion. For the $\rho$ and $a_1$, which have spin 1, it is
@@ -83,7 +83,8 @@ show_table(pd.DataFrame(branching), "The branching fractions of Eq. 9.", decimal
 #
 # $$ f(z) = \int_z^1 g(x, 2z/x - 1)\, \frac{2}{x}\, dx. $$
 #
-# A leptonic decay has Michel's spectra for $g$. A decay to one meson has $x = 1 - r$, and the
+# A leptonic decay has Michel's spectra: $g = x^2 [3 - 2x + (2x - 1) c]$ for the tau neutrino, and
+# $g = 6 x^2 (1 - x)(1 - c)$ for the second one. A decay to one meson has $x = 1 - r$, and the
 # density $(1 + \alpha c) / 2$ in $c$.
 
 

@@ -34,7 +34,7 @@ out = Outputs("results/flavor_5_deposit")
 # An electron deposits all its energy $E$. Hadrons deposit most of theirs, $E_h$ (Eq. 13). A muon
 # leaves the detector with most of its energy, and deposits $E_t$ along its track (Eq. 14):
 #
-# $$ E_h(E) = E \left[ 1 - 0.533 \left( \frac{E}{0.399\ \mathrm{GeV}} \right)^{-0.13} \right],
+# $$ E_h(E) = E\, [1 - 0.533\, (E / 0.399\ \mathrm{GeV})^{-0.13}],
 #    \qquad E_t(E) = 0.119\, (E + 642\ \mathrm{GeV}). $$
 #
 # The 642 GeV is the energy at which a muon's losses to ionisation and to radiation are equal. A
@@ -107,7 +107,7 @@ show_table(both, f"The mean deposit of a neutrino of {e_nu:.1f} TeV.", decimals=
 # $\sigma$ that IceCube gives for the event (Eq. 17):
 #
 # $$ f(E_\mathrm{obs} \mid E_\mathrm{dep}) = \frac{1}{\sigma \sqrt{2\pi}}
-#    \exp\left( -\frac{(E_\mathrm{obs} - E_\mathrm{dep})^2}{2 \sigma^2} \right). $$
+#    \exp[-(E_\mathrm{obs} - E_\mathrm{dep})^2 / 2 \sigma^2]. $$
 #
 # Below, that error blurs the response of the paper's model and of the `physical` one, which also
 # lets a muon's share vary. The paper's model covers only 60 TeV to 3 PeV.

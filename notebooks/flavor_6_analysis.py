@@ -7,9 +7,9 @@
 # posterior is (Eqs. 18 and 19)
 #
 # $$ f(\theta \mid E_\mathrm{obs}, T) \propto f(\theta)\;
-#    \mathcal N(E_\mathrm{obs} \mid E_\mathrm{dep}(\theta), \sigma)\; \delta_{T, T(\theta)}. $$
+#    \mathcal{N}(E_\mathrm{obs} \mid E_\mathrm{dep}(\theta), \sigma)\; \delta_{T, T(\theta)}. $$
 #
-# Here $\mathcal N$ is the normal density, and $E_\mathrm{dep}(\theta)$ the true deposit of
+# Here $\mathcal{N}$ is the normal density, and $E_\mathrm{dep}(\theta)$ the true deposit of
 # [section V](flavor_5_deposit.ipynb). The last factor is 1 if $\theta$ gives the observed topology,
 # and 0 if not.
 #
@@ -77,11 +77,11 @@ out.table("flavor_table3", table, "Table 3. The variables of one event.", headin
 # ## One event by hand
 #
 # Event 10 is a shower of 97.2 ± 12.4 TeV. The plainest way to its posterior is to draw many
-# neutrinos from the priors, and weight each by how well it explains the event. Any posterior mean
-# is then a weighted average:
+# neutrinos from the priors, and weight each by how well it explains the event. The posterior
+# mean of any quantity $g$ is then a weighted average over the draws $i$:
 #
 # $$ \langle g \rangle = \frac{\sum_i w_i\, g(\theta_i)}{\sum_i w_i}, \qquad
-#    w_i = \mathcal N(E_\mathrm{obs} \mid E_\mathrm{dep}(\theta_i), \sigma)\,
+#    w_i = \mathcal{N}(E_\mathrm{obs} \mid E_\mathrm{dep}(\theta_i), \sigma)\,
 #    \delta_{T, T(\theta_i)}. $$
 #
 # First the draws. We take $z$ uniform, and put its density into the weight. We leave out the
@@ -194,7 +194,8 @@ out.figure("flavor_chain", figure, shown, caption)
 # current,
 #
 # $$ f(E_\nu, c \mid E_\mathrm{obs}, T) \propto f(E_\nu, c) \sum_{E_\mathrm{dep}}
-#    P(E_\mathrm{dep}, T \mid E_\nu, c)\; \mathcal N(E_\mathrm{obs} \mid E_\mathrm{dep}, \sigma). $$
+#    P(E_\mathrm{dep}, T \mid E_\nu, c)\;
+#    \mathcal{N}(E_\mathrm{obs} \mid E_\mathrm{dep}, \sigma). $$
 #
 # For each event we compare the mean energy, three quantiles and four probabilities. A *pull* is the
 # sampled minus the tabulated value, over the chains' Monte Carlo error. If the paths agree, the
@@ -224,9 +225,9 @@ out.figure("flavor_two_paths", figure, pd.concat(numbers, axis=1), caption)
 # %% [markdown]
 # ## The paper's claims
 #
-# Table 3 holds if the sum by hand follows it to the library's result, and in full only if its
-# shares of a tau's energy never add up to more than 1. The sampler works if every R-hat is below
-# 1.01 and the pulls' rms is below 1.25.
+# Table 3 holds in part if its priors, drawn by hand, give the library's result. It holds in full if
+# the two neutrinos of a tau's decay also never take more than its whole energy. The sampler works
+# if every R-hat is below 1.01 and the pulls' rms is below 1.25.
 
 # %%
 impossible = np.average(z + z_prime > 1, weights=1 - z**3)

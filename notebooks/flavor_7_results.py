@@ -36,7 +36,9 @@ EventIds = Annotated[list[Literal[*map(int, events.id)]], Field(min_length=1)]
 check("shower_ids", shower_ids, EventIds)
 check("track_ids", track_ids, EventIds)
 check("error", error, Positive)
-get_model(figure_model)  # This refuses an unknown name.
+model_name = get_model(figure_model).name
+if model_name == "as-published":
+    model_name += ", with its two fitted constants"
 out = Outputs("results/flavor_7_results")
 
 # %% [markdown]
@@ -47,10 +49,10 @@ out = Outputs("results/flavor_7_results")
 # posterior is one integral:
 #
 # $$ f(E_\nu, \ell, k \mid E_\mathrm{obs}) \propto f(\ell)\, f(E_\nu)\, P(k \mid E_\nu)
-#    \int f(y \mid E_\nu)\; \mathcal N(E_\mathrm{obs} \mid E_\mathrm{dep}, \sigma)\, dy. $$
+#    \int f(y \mid E_\nu)\; \mathcal{N}(E_\mathrm{obs} \mid E_\mathrm{dep}, \sigma)\, dy. $$
 #
 # The priors $f$ and $P$ are those of sections [II](flavor_2_fluxes.ipynb) and
-# [III](flavor_3_scattering.ipynb). The normal density $\mathcal N$ compares the observed deposit
+# [III](flavor_3_scattering.ipynb). The normal density $\mathcal{N}$ compares the observed deposit
 # $E_\mathrm{obs}$, of error $\sigma$, with the true one of [section V](flavor_5_deposit.ipynb).
 # Normalised within one channel, this is the paper's Eq. 20. Its integral over $E_\nu$ gives that
 # channel's probability. We take event 10, a shower of 97.2 ± 12.4 TeV.
@@ -133,7 +135,8 @@ for number in (4, 5):
     ]
     both = pd.concat(parts, axis=1).reset_index()
     caption = f"Table {number}: the mean energies of its first three events, over all channels."
-    out.table(f"flavor_table{number}_comparison", both, caption, headings, decimals=1, rows=3)
+    name = f"flavor_table{number}_comparison"
+    out.table(name, both, caption, headings, decimals=1, rows=3, latex_headings={"id": "ID"})
     comparisons[number] = both.merge(paper.published_table(number)[["id", "edep"]])
 
 # %%
@@ -142,15 +145,15 @@ headings = {
     "published": "In the paper",
     "computed_as_printed": "As printed",
     "computed_as_published": "As published",
-    "residual_as_printed": "Largest residual as printed [% or points]",
-    "residual_as_published": "Largest residual as published [% or points]",
+    "residual_as_printed": "Largest residual as printed",
+    "residual_as_published": "Largest residual as published",
 }
 worst = {}
 for number, example in [(4, 10), (5, 63)]:
     both = comparisons[number].set_index("quantity")
     worst[number] = both.filter(like="residual").abs().groupby("quantity").max()
     shown = both[both["id"] == example].assign(**worst[number]).rename(index=HEADINGS)
-    caption = f"Table {number}: event {example}, and the largest residuals over all its events."
+    caption = f"Table {number}: event {example}, and all events' largest residuals [% or points]."
     show_table(shown.reset_index(), caption, headings, decimals=1)
 
 # %%
@@ -220,8 +223,8 @@ for number, ids in [(5, shower_ids), (6, track_ids)]:
             axes.legend(ncols=3, columnspacing=1, loc="upper right")
     curves = pd.concat(densities[i].reset_index().assign(id=i) for i in chosen.index)
     caption = (
-        f"Figure {number}. The energy's posterior under {figure_model}, given each channel (top) "
-        "and over all of them (bottom). The grey line is the observed deposit."
+        f"Figure {number}. The energy's posterior given each channel (top) and over all of them "
+        f"(bottom). The grey line is the observed deposit. The model is {model_name}."
     )
     out.figure(f"flavor_fig{number}", figure, curves, caption)
 
@@ -248,7 +251,7 @@ for number, topology in [(7, "shower"), (8, "track")]:
     left.tick_params(which="minor", labelleft=False)
     left.legend()
     figure.suptitle(f"{topology.capitalize()}s", fontsize=9)
-    caption = f"Figure {number}. {topology.capitalize()}s with a {error:.0%} error, {figure_model}."
+    caption = f"Figure {number}. Deposits have a {error:.0%} error. The model is {model_name}."
     out.figure(f"flavor_fig{number}", figure, trend.reset_index(), caption)
 
 # %% [markdown]
@@ -302,6 +305,10 @@ population = fit_population(events)
 # chains whose errors it does not give. Events 10 and 39 differ by 4% in deposit, but by 11% in
 # their NC mean and 14% in its s.d. So we allow 10% on every mean, 20% on every s.d. and one point
 # on every probability. One point moves the ratio of Eq. 22 by up to 0.03.
+#
+# The two claims on the flux are set against the population fit. The share of electron neutrinos
+# must lie in its 68% interval. For 1:1:1 to be disfavoured as the paper says, the fit must lean to
+# more electron neutrinos, and leave 1:1:1 outside its 68% region.
 
 
 # %%
@@ -449,6 +456,8 @@ claims += [
 # %%
 electron_share = population.summary().loc["f_e"]
 region = triangle.credibility_at(triangle.credibility_map(population.draws), np.full(3, 1 / 3))
+place = ["inside 68%", "outside 68%, inside 95%", "outside 95%"][np.digitize(region, [0.68, 0.95])]
+lean = "more" if electron_share["median"] > 1 / 3 else "fewer"
 out.claims(
     *claims,
     Claim(
@@ -463,9 +472,8 @@ out.claims(
         "Section VII",
         "A 1:1:1 flux is disfavoured",
         "Too many νe, though not significantly",
-        f"1:1:1 lies {'outside' if region > 0.95 else 'inside'} the 95% region; "
-        f"the fit leans to {'more' if electron_share['median'] > 1 / 3 else 'fewer'} νe",
-        electron_share["median"] > 1 / 3 and region > 0.68,
+        f"The fit leans to {lean} νe; 1:1:1 lies {place}",
+        lean == "more" and region > 0.68,
         "flavor_eq22",
     ),
 )

@@ -52,11 +52,11 @@ model, astrophysical = get_model("physical", double_cascades=True), get_model(ba
 #
 # $$ f(E_\nu, c \mid E_\mathrm{obs}, T, \theta) \propto R(E_\nu, c, \theta) \sum_{E_\mathrm{dep}}
 #    P(E_\mathrm{dep}, T \mid E_\nu, c)\;
-#    \mathcal N(\ln E_\mathrm{obs} \mid \ln E_\mathrm{dep}, s). $$
+#    \mathcal{N}(\ln E_\mathrm{obs} \mid \ln E_\mathrm{dep}, s). $$
 #
 # Here $T$ is the topology, $E_\mathrm{obs}$ and $E_\mathrm{dep}$ are the observed and the true
-# deposit, and $P$ is the [response](flavor_5_deposit.ipynb). The normal density $\mathcal N$ is now
-# in the logarithm, with the deposit's relative error $s$.
+# deposit, and $P$ is the [response](flavor_5_deposit.ipynb). The normal density $\mathcal{N}$ is
+# now in the logarithm, with the deposit's relative error $s$.
 #
 # By hand, take a 100 TeV shower from straight above, where the Earth absorbs nothing, and no
 # backgrounds. We compare the neutral current (NC) with the electron neutrino's charged one (CC).
@@ -97,11 +97,8 @@ by_hand = summarise(energy[:, 0], e_cc, nc)
 fast = summarise(joint.index, joint["e_cc"], joint["nc"])
 np.testing.assert_allclose(fast, by_hand, rtol=5e-3)  # By hand, we left out y < 0.001.
 quantities = [f"Geometric mean energy if {channel} [TeV]" for channel in ("νe CC", "NC")]
-both = {
-    "Quantity": [*quantities, "Odds of NC against νe CC"],
-    "By hand": by_hand,
-    "Fast path": fast,
-}
+quantities.append("Odds of NC against νe CC")
+both = {"Quantity": quantities, "By hand": by_hand, "Fast path": fast}
 show_table(pd.DataFrame(both), "A 100 TeV shower from above, under the physical model.")
 
 # %% [markdown]
@@ -151,8 +148,8 @@ for axes, (topology, rows) in zip(panels, origins.groupby("topology"), strict=Tr
 panels[0].set_ylabel("Probability")
 panels[0].legend(loc="lower right")
 caption = (
-    "The probability that a double cascade is a tau neutrino's, and that a shower or a track is "
-    "astrophysical."
+    "The probability that a shower or a track is astrophysical, and that a double cascade is a tau "
+    "neutrino's."
 )
 out.figure("flavor_origin", figure, origins, caption)
 

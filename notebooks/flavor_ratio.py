@@ -89,9 +89,8 @@ def posterior_means(a):
     expected = np.tensordot(fractions, a, 1)  # (point of the triangle, cell, index)
     log_l = counts @ np.log(expected[:, occupied] / expected.sum(axis=1, keepdims=True))
     posterior = np.exp(log_l - log_l.max())
-    return (
-        np.r_[posterior.sum(axis=1) @ fractions, posterior.sum(axis=0) @ gammas] / posterior.sum()
-    )
+    posterior /= posterior.sum()
+    return np.r_[posterior.sum(axis=1) @ fractions, posterior.sum(axis=0) @ gammas]
 
 
 by_hand = posterior_means(rates.sum(axis=0))
@@ -102,7 +101,8 @@ fast, fast_error = fit.draws.mean(), fit.draws.std() / np.sqrt(fit.effective_dra
 np.testing.assert_allclose((fast - by_hand) / np.hypot(error, fast_error), 0, atol=5)
 both = {"Parameter": FLUX.values(), "By hand": by_hand, "Its Monte Carlo error": error}
 both |= {"Fast path": fast, "Its error": fast_error}
-show_table(pd.DataFrame(both), "Posterior means of the 50 events, without backgrounds.", decimals=3)
+caption = "Posterior means of the 50 events, without backgrounds. By hand, the rates are simulated."
+show_table(pd.DataFrame(both), caption, decimals=3)
 
 # %% [markdown]
 # The fast path, `fit_population`, reads $A$ from the response tables and draws the posterior by
