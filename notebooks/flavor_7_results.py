@@ -116,17 +116,10 @@ for number, kind in [(4, "showers"), (5, "tracks")]:
 # ## Beside the published values
 #
 # A *residual* is the computed minus the published value, in percent for energies and in points for
-# probabilities. The two files below hold every published entry beside both readings.
+# probabilities. The files `flavor_table4_comparison` and `flavor_table5_comparison` hold every
+# published entry beside both readings. Here is one event of each table.
 
 # %%
-headings = {
-    "id": "Event",
-    "published": "In the paper [TeV]",
-    "computed_as_printed": "As printed [TeV]",
-    "residual_as_printed": "Residual as printed [%]",
-    "computed_as_published": "As published [TeV]",
-    "residual_as_published": "Residual as published [%]",
-}
 comparisons, keys = {}, ["id", "quantity", "published"]
 for number in (4, 5):
     parts = [
@@ -134,9 +127,7 @@ for number in (4, 5):
         for name in readings
     ]
     both = pd.concat(parts, axis=1).reset_index()
-    caption = f"Table {number}: the mean energies of its first three events, over all channels."
-    name = f"flavor_table{number}_comparison"
-    out.table(name, both, caption, headings, decimals=1, rows=3, latex_headings={"id": "ID"})
+    out.save(f"flavor_table{number}_comparison", both)
     comparisons[number] = both.merge(paper.published_table(number)[["id", "edep"]])
 
 # %%
