@@ -168,7 +168,7 @@ for position, (name, fit) in enumerate(tracked(shown.items(), "Triangles"), 121)
     handles = draw_triangle(figure, lattice, position=position, marks={"Eq. 22": counted})
     figure.axes[-1].set_title(name, pad=22)
     lattices.append(thin_lattice(lattice).assign(sample=name))
-figure.legend(handles=handles, loc="outside lower center", ncols=3)
+figure.legend(handles=handles, loc="outside lower center", ncols=4)
 caption = (
     f"The flavour fractions at Earth, from {sample_size:,} events of a 1:1:1 flux. On all "
     f"{len(simulated):,} events, Eq. 22 gives {' : '.join(f'{part:.2f}' for part in counted)}."
