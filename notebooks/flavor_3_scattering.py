@@ -19,7 +19,7 @@ from pydantic import Field
 from nubayes.checks import check
 from nubayes.flavor import paper
 from nubayes.flavor.physics import scattering
-from nubayes.kit.figures import PAGE_WIDTH, save_table
+from nubayes.kit.figures import PAGE_WIDTH
 from nubayes.kit.outputs import Claim, Outputs, show_table
 from nubayes.reports.flavor_paper import draw_diagrams
 from nubayes.reports.flavor_plots import ENERGY_LABEL
@@ -79,8 +79,9 @@ for number, current in [(1, "charged"), (2, "neutral")]:
     )
     caption = f"Table {number}. Cross-sections of the {current} current."
     name = f"flavor_table{number}"
-    out.table(name, table, caption, headings, decimals=3 + number)
-    save_table(table, name, headers=latex, digits=5, folder=out.folder)  # With every digit.
+    out.table(
+        name, table, caption, headings, decimals=3 + number, latex_headings=latex, latex_digits=5
+    )
 
 # %% [markdown]
 # ## Figure 2: the share of neutral currents
@@ -98,8 +99,7 @@ fitted, errors = paper.refit_nc_fraction()
 fit = pd.DataFrame({"published": scattering.NC_FIT, "refitted": fitted, "error": errors})
 fit.insert(0, "parameter", ["A1", "A2", "A3"])
 headings = dict(zip(fit, ["Constant", "In the paper", "Refitted", "Error of the fit"], strict=True))
-out.table("flavor_eq6", fit, "The constants of Eq. 6.", headings, decimals=4)
-save_table(fit, "flavor_eq6", digits=4, folder=out.folder)  # With every digit.
+out.table("flavor_eq6", fit, "The constants of Eq. 6.", headings, decimals=4, latex_digits=4)
 
 energy, (tabulated, shares) = np.geomspace(50, 3e3, points), paper.measured_nc_fraction()
 curve = pd.DataFrame({"energy": energy, "refitted": scattering.nc_fraction(energy, *fitted)})

@@ -91,7 +91,7 @@ def write_book(path: Path, folder: Path, order: Sequence[str] = ()) -> None:
     for name in files:
         cells = nbformat.read(folder / f"{name}.ipynb", as_version=4).cells
         part = next(part for part in PARTS if name.startswith(part.prefix))
-        parts[part].append(Chapter(name, cells, files[name]))
+        parts[part].append(Chapter(name, _joined(cells), files[name]))
     write_page(
         path,
         "book.html",
@@ -101,6 +101,17 @@ def write_book(path: Path, folder: Path, order: Sequence[str] = ()) -> None:
         markdown=_markdown(files),
         strip_colors=strip_colors,
     )
+
+
+def _joined(cells: list[NotebookNode]) -> list[NotebookNode]:
+    """Return the cells, with code that shows nothing joined to the code of its kind below it."""
+    joined: list[NotebookNode] = []
+    for cell in cells:
+        is_silent = joined and joined[-1].get("outputs") == []
+        if is_silent and cell.cell_type == "code" and cell.metadata == joined[-1].metadata:
+            cell.source = f"{joined.pop().source}\n\n{cell.source}"
+        joined.append(cell)
+    return joined
 
 
 def _markdown(chapters: Collection[str]) -> MarkdownIt:

@@ -123,11 +123,13 @@ class Outputs:
         decimals: int | Mapping[str, int] | None = None,
         rows: int | None = None,
         latex_headings: Mapping[str, str] | None = None,
+        latex_digits: int = 3,
         simulated: bool | None = None,
     ) -> None:
         """Show a table as `show_table` does, and save all of it as CSV and LaTeX.
 
         `rows` limits the rows that are shown, and `simulated` overrides the notebook's setting.
+        `latex_headings` and `latex_digits` are the ``headers`` and ``digits`` of `save_table`.
         """
         if self._is_simulated(simulated):
             frame = frame.assign(simulated=True)
@@ -135,7 +137,7 @@ class Outputs:
         latin = {key: text for key, text in (headings or {}).items() if max(text, default="") < "Ā"}
         headers = latex_headings or {key: figures.latex_cell(text) for key, text in latin.items()}
         files = self._record(f"{name}.csv", f"{name}.tex")
-        figures.save_table(frame, name, headers=headers, folder=self.folder)
+        figures.save_table(frame, name, headers=headers, digits=latex_digits, folder=self.folder)
         table = html.Table.of(frame[:rows], caption, headings, decimals)
         display(table, metadata={"nubayes": {"name": name, "files": files}})
 
