@@ -1,5 +1,5 @@
 # %% [markdown]
-# # Deep-stacking, section 2: the method
+# # Section 2: the method
 #
 # Do the sources of a catalogue emit neutrinos, when their fluxes only roughly follow a known
 # weight? A classical stacking fit fixes each source's share of the signal. Bartos et al. let each
@@ -32,27 +32,34 @@ seed = 0
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeFloat, NonNegativeInt
 from scipy import integrate, stats
 
 from nubayes import stacking
-from nubayes.kit.figures import COLORS, PAGE_WIDTH, save_figure, use_style
+from nubayes.checks import check
+from nubayes.kit.figures import COLORS, PAGE_WIDTH
+from nubayes.kit.outputs import Outputs, show_table
+from nubayes.kit.progress import show_progress
 from nubayes.reports import stacking_plots as plots
 from nubayes.reports import stacking_text as text
 
-use_style()
+out = Outputs("results/stacking_2_method", simulated=True)
+check("scatter", scatter, NonNegativeFloat)
+check("seed", seed, NonNegativeInt)
 rng = np.random.default_rng(seed)
 
 # %% [markdown]
 # ## One source
 #
 # Take a Gaussian point spread of 0.5° (Eq. 2.4), 2 background events per square degree, and a
-# source whose prior median is one event. The integrand over $\ln n$ peaks far from the prior when
-# the source is much brighter than its weight, so the quadrature follows the peak. QUADPACK checks
-# it.
+# source whose prior median is one event. We want $Z = \int dn\, p(n)\, L(n)$. The integrand over
+# $\ln n$ peaks far from the prior when the source is much brighter than its weight, so the fast
+# quadrature follows the peak. QUADPACK checks it.
 
-# %%
+# %% tags=["by-hand"]
 SIGMA, DENSITY = 0.5, 2.0
-prior = stats.norm(0, scatter * np.log(10))
+dex = max(scatter, 0.01)  # The sums below need a prior of some width.
+prior = stats.norm(0, dex * np.log(10))
 background = rng.uniform(-4, 4, (rng.poisson(64 * DENSITY), 2))
 
 
@@ -66,26 +73,33 @@ def log_integrand(log_n, r):
     return prior.logpdf(log_n) - n + np.log1p(np.multiply.outer(n, r)).sum(axis=-1)
 
 
-figure, ax = plt.subplots(figsize=(4.2, 2.9))
+# %% tags=["by-hand"]
 grid, rows, curves = np.linspace(-5, 7.5, 251), [], {}
-for count, style in zip((0, 10, 1000), ("-", "--", "-."), strict=True):
+for count in (0, 10, 1000):
     r = ratios(np.vstack([background, rng.normal(0, SIGMA, (count, 2))]), [(0, 0)])
-    ours = stacking.marginal_log_ratio(r, [1.0], scatter)
     curve = log_integrand(grid, r[:, 0])
+    curves[count] = np.exp(curve - curve.max()).round(4)
     area, _ = integrate.quad(
         lambda x, r=r, top=curve.max(): np.exp(log_integrand(x, r[:, 0]) - top),  # noqa: B008
-        *(-12, 9),
-        points=[grid[curve.argmax()]],
+        *(-12 * max(prior.std(), 1), 9),
+        points=grid[curve.argmax()] + np.array([-0.3, 0, 0.3]),
     )
-    rows.append({"signal events": count, "ln Z": ours, "QUADPACK": np.log(area) + curve.max()})
-    curves[f"signal_{count}"] = np.exp(curve - curve.max()).round(4)
-    ax.plot(np.exp(grid), curves[f"signal_{count}"], style, label=f"{count} signal events")
+    rows.append((count, np.log(area) + curve.max(), stacking.marginal_log_ratio(r, [1.0], dex)))
+
+single = pd.DataFrame(rows, columns=["Signal events", "ln Z by QUADPACK", "ln Z by the fast path"])
+np.testing.assert_allclose(single["ln Z by the fast path"], single["ln Z by QUADPACK"], atol=0.005)
+show_table(single, "The integral for one source, in simulated data.", decimals=3)
+
+# %%
+figure, ax = plt.subplots(figsize=(4.2, 3.1))
+for (count, curve), style in zip(curves.items(), ("-", "--", "-."), strict=True):
+    ax.plot(np.exp(grid), curve, style, label=f"{count} signal events")
 ax.fill_between(np.exp(grid), prior.pdf(grid) / prior.pdf(0), color="0.88", label="Prior")
 ax.set(xscale="log", xlabel="Expected events n", ylabel="Integrand, relative to its peak")
-figure.legend(loc="outside upper center", ncols=2)
-save_figure(figure, "stacking_method_integrand", pd.DataFrame({"n": np.exp(grid)} | curves))
-plt.show()
-pd.DataFrame(rows).round(3)
+figure.legend(loc="outside lower center", ncols=2)
+numbers = pd.DataFrame({"n": np.exp(grid)} | {f"signal_{k}": curve for k, curve in curves.items()})
+caption = "The integrand of one source. A bright source moves it far from the prior."
+out.figure("stacking_method_integrand", figure, numbers, caption)
 
 # %% [markdown]
 # ## Sources that overlap
@@ -99,9 +113,9 @@ pd.DataFrame(rows).round(3)
 # both counts. Treating the sources as independent counts their events twice, and the nearest-source
 # rule throws away half of each source's point spread.
 
-# %%
+# %% tags=["by-hand"]
 offsets, rows = rng.normal(0, SIGMA, (2, 6, 2)), []
-axis = np.linspace(-6, 4, 120)
+axis = np.linspace(-6 * prior.std(), min(6 * prior.std(), 4), 150)
 counts, log_weights = np.exp(axis), prior.logpdf(axis) + np.log(axis[1] - axis[0])
 for separation in np.linspace(0, 3, 13):
     places = np.array([(-separation / 2 - 1e-6, 0), (separation / 2, 0)])
@@ -113,13 +127,16 @@ for separation in np.linspace(0, 3, 13):
         {
             "separation_deg": separation,
             "exact": np.logaddexp.reduce(joint, axis=None),
-            "messages": stacking.marginal_log_ratio(r, [1.0, 1.0], scatter),
-            "nearest": stacking.marginal_log_ratio(nearest, [1.0, 1.0], scatter),
-            "independent": sum(stacking.marginal_log_ratio(c[:, None], 1.0, scatter) for c in r.T),
+            "messages": stacking.marginal_log_ratio(r, [1.0, 1.0], dex),
+            "nearest": stacking.marginal_log_ratio(nearest, [1.0, 1.0], dex),
+            "independent": sum(stacking.marginal_log_ratio(c[:, None], 1.0, dex) for c in r.T),
         }
     )
 overlap = pd.DataFrame(rows).set_index("separation_deg")
+# Sources that share no events leave nothing to approximate.
+np.testing.assert_allclose(overlap["messages"].iloc[-1], overlap["exact"].iloc[-1], atol=0.02)
 
+# %%
 figure, ax = plt.subplots(figsize=(4.2, 2.9))
 ax.plot(overlap["exact"], color="black", label="Exact")
 ax.plot(overlap["messages"], "o", mfc="none", color=COLORS[0], label="Belief propagation")
@@ -127,10 +144,16 @@ ax.plot(overlap["nearest"], "--", color=COLORS[1], label="Nearest source")
 ax.plot(overlap["independent"], ":", color=COLORS[2], label="Independent sources")
 ax.set(xlabel="Separation [°]", ylabel="ln Z")
 ax.legend()
-save_figure(figure, "stacking_method_overlap", overlap.reset_index())
-plt.show()
-print("Largest error in ln Z:")
-print(overlap.sub(overlap.pop("exact"), axis=0).abs().max().round(2).to_string())
+caption = "The integral for two sources, as they approach one another."
+out.figure("stacking_method_overlap", figure, overlap.reset_index(), caption)
+
+rules = {
+    "messages": "Belief propagation",
+    "nearest": "Nearest source",
+    "independent": "Independent sources",
+}
+largest = overlap.sub(overlap["exact"], axis=0).abs().max().to_frame().T
+show_table(largest, "The largest error in ln Z of each rule, in simulated data.", rules, decimals=2)
 
 # %% [markdown]
 # ## A whole search
@@ -147,12 +170,13 @@ release, true_flux = stacking.with_signal(
     stacking.simulated_release(), catalog, n_signal, gamma=gamma, scatter_dex=scatter, seed=seed
 )
 analysis = stacking.Analysis(catalog, release, stacking.Options(scatter=scatter, prior="uniform"))
-result = stacking.stack(analysis, trials=trials, seed=seed)
+resources = stacking.Resources(progress=show_progress)
+result = stacking.stack(analysis, trials=trials, seed=seed, resources=resources)
 print(*text.stack_lines(result.summary), f"True flux: {true_flux.sum():.3g}.", sep="\n")
 
 figure, numbers = plots.trial_plot(result)
-save_figure(figure, "stacking_method_trials", numbers)
-plt.show()
+caption = "How often scrambles reach each value. The p-value is the height at the dotted line."
+out.figure("stacking_method_trials", figure, numbers, caption)
 
 # %% [markdown]
 # ## Which sources shine
@@ -175,9 +199,11 @@ for ax, title in zip(axes, ("Classical fit", "Posterior median and 68%"), strict
     ax.plot(ends, ends, color="0.5", linewidth=0.8)
     ax.set(xscale="log", yscale="log", title=title, xlabel=f"True flux [{plots.FLUX_UNIT}]")
 axes[0].set_ylabel(f"Inferred flux [{plots.FLUX_UNIT}]")
-figure.suptitle("SIMULATED DATA", x=0.99, ha="right", fontsize=8, color=COLORS[1])
 columns = ["name", "true_flux", "flux_low", "flux_median", "flux_high"]
-save_figure(figure, "stacking_method_fluxes", sources[columns].assign(fit_flux=fixed))
-plt.show()
+caption = "Each source's inferred flux against its true one. The grey line marks equality."
+out.figure("stacking_method_fluxes", figure, sources[columns].assign(fit_flux=fixed), caption)
 covered = sources["true_flux"].between(sources["flux_low"], sources["flux_high"])
 print(f"The 68% interval holds the true flux of {covered.sum()} of {n_sources} sources.")
+
+# %% [markdown]
+# Next, [section 3](stacking_3_counting.ipynb) measures a population's luminosity with this method.

@@ -36,14 +36,17 @@ workers = None  # all cores
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from scipy.stats import kstest
 
-from nubayes.checks import NonEmpty, check
+from nubayes.checks import NonEmpty, Positive, check
 from nubayes.errors import InputError
-from nubayes.kit.figures import PAGE_WIDTH, save_figure, use_style
+from nubayes.kit.figures import PAGE_WIDTH
+from nubayes.kit.outputs import Claim, Outputs, show_table
+from nubayes.kit.progress import show_progress, tracked
+from nubayes.reports import paper
 from nubayes.reports.corner import corner_plot
-from nubayes.reports.paper import SIGMA_LABEL, draw_depth, draw_methods
-from nubayes.stacking import Resources
+from nubayes.stacking import Resources, marginal_log_ratio
 from nubayes.stacking.engine.gibbs import Draws
 from nubayes.stacking.paper import (
     DepthStudy,
@@ -54,11 +57,17 @@ from nubayes.stacking.paper import (
     Universe,
     generator,
 )
+from nubayes.stacking.paper.census import shell
+from nubayes.stacking.paper.detection import BLOCK
 from nubayes.stacking.paper.inference import coverage
 from nubayes.stacking.paper.model import TrialCount
+from nubayes.stacking.paper.nearest import keep_nearest
 
-use_style()
+out = Outputs("results/stacking_5_beyond", simulated=True)
+
+# %%
 check("redshifts", redshifts, NonEmpty)
+check("redshifts", redshifts, list[Positive])
 check("resolutions", resolutions, NonEmpty)
 check("scatters", scatters, NonEmpty)
 check("depth_trials", depth_trials, list[TrialCount])
@@ -68,7 +77,7 @@ check("calibration_draws", calibration_draws, Draws)
 if len(depth_trials) != len(resolutions):
     raise InputError("depth_trials needs one number for each of the resolutions.")
 experiments = {scatter: Experiment(scatter, "truth", device=device) for scatter in scatters}
-resources = Resources(workers)
+resources = Resources(workers, progress=show_progress)
 
 # %% [markdown]
 # ## Catalogue depth
@@ -77,16 +86,58 @@ resources = Resources(workers)
 # 10,000 of them within $z = 0.3$. We take one typical catalogue, with evenly spaced quantiles of
 # the redshift, and cut it at several depths. Sources past a cut count as diffuse background.
 #
-# The full odds let neighbouring sources share events. The paper's approximation gives each event to
-# its nearest source. Each is calibrated on its own importance-sampled background trials. All depths
-# see the same events, so the trends are better measured than the error bars suggest. An arrow marks
-# a lower bound, where too few trials carry weight to measure the tail.
+# ### One observation, by hand
+#
+# As in [section 4.2](stacking_4_2_detection.ipynb), $r_{ij}$ is the ratio of source $j$'s density
+# to the background's at event $i$, and pairs beyond 3.5 angular errors are dropped, which keeps a
+# share $c$ of the signal. If the sources expect $n_j$ events, the likelihood relative to background
+# alone (Eq. 2.3) is
+#
+# $$ \ln L = \sum_i \ln\Big(1 + \sum_j n_j r_{ij}\Big) - c \sum_j n_j. $$
+#
+# The paper's approximation keeps only the nearest source in the inner sum. The last term still
+# charges every source for all the events that it expects. Here are both at the true $n_j$, without
+# scatter, for the deepest catalogue and the paper's detector.
 
-# %%
+# %% tags=["by-hand"]
 deep = Simulation(Universe(depth_density, depth_luminosity, z_max=max(redshifts)))
 catalogue = deep.typical_sources(generator(seed, "deep catalogue"))
+n, detector = catalogue.expected, deep.detector
+events = deep.draw_events(generator(seed, "by hand"), catalogue, n)
+
+psi, c = np.radians(detector.resolution), 1 - np.exp(-0.5 * 3.5**2)
+tree = KDTree(catalogue.direction)
+pairs = KDTree(events.direction).sparse_distance_matrix(tree, 3.5 * psi, output_type="ndarray")
+i, j, theta = pairs["i"], pairs["j"], pairs["v"]
+peak = detector.fractions(deep.universe.gamma) / detector.background() / (2 * np.pi * psi**2)
+r = peak[np.digitize(events.energy[i], detector.edges[1:-1])] * np.exp(-0.5 * (theta / psi) ** 2)
+
+nearest = tree.query(events.direction)[1]
+kept = {"All sources": True, "Nearest source only": j == nearest[i]}
+by_hand = [np.log1p(np.bincount(i, n[j] * r * keep)).sum() - c * n.sum() for keep in kept.values()]
+
+table = deep.tabulate(catalogue, events)
+fast = [marginal_log_ratio(ratios, n, scatter_dex=0) for ratios in (table, keep_nearest(table))]
+np.testing.assert_allclose(fast, by_hand, atol=1e-3, rtol=1e-5)  # The table has single precision.
+
+# %%
+both = pd.DataFrame({"An event may come from": list(kept), "By hand": by_hand, "Fast path": fast})
+show_table(both, f"ln L of one simulated observation of {len(n):,} sources.", decimals=2)
+origin, closest = events.origin[events.origin >= 0], nearest[events.origin >= 0]
+print(f"{np.sum(origin != closest)} of {len(origin)} signal events lie nearer to another source.")
+
+# %% [markdown]
+# ### The significance at each depth
+#
+# Now the true counts scatter about the weights, and the statistic is the odds: $L$ averaged over
+# the $n_j$ and over a factor on all of them. The full odds let neighbouring sources share events,
+# and the paper's approximation does not. Each is calibrated on its own importance-sampled
+# background trials. All depths see the same events, so the trends are better measured than the
+# error bars suggest.
+
+# %%
 rows = []
-for degrees, trials in zip(resolutions, depth_trials, strict=True):
+for degrees, trials in tracked(list(zip(resolutions, depth_trials, strict=True)), "Resolutions"):
     study = DepthStudy(deep.changed(resolution=degrees), catalogue, redshifts, depth_scatter)
     sizes = dict(zip(redshifts, study.sizes, strict=True))
     with Runner(study, seed, resources) as runner:
@@ -95,13 +146,16 @@ for degrees, trials in zip(resolutions, depth_trials, strict=True):
             rows.append(point | tail.summary())
 depth = pd.DataFrame(rows)
 
-figure = plt.figure(figsize=(PAGE_WIDTH, 4.8))
-draw_depth(figure, depth)
-save_figure(figure, "stacking_depth", depth)
-plt.show()
+figure = plt.figure(figsize=(PAGE_WIDTH, 5))
+paper.draw_depth(figure, depth)
+caption = (
+    "The median signal trial against the catalogue's depth. An arrow marks a lower bound, where "
+    "too few trials carry weight to measure the tail."
+)
+out.figure("stacking_depth", figure, depth, caption)
 
-index = ["resolution", "z_max", "sources"]
-depth.pivot(index=index, columns="method", values=["sigma", "sigma_error"]).round(2)
+headings = {"resolution": "Resolution [°]", "z_max": "Largest redshift", "sources": "Sources"}
+show_table(paper.sigma_table(depth, headings), "The significance of the median simulated signal.")
 
 # %% [markdown]
 # With the default parameters, the full odds lose nothing by going deeper, but the returns diminish:
@@ -113,28 +167,35 @@ depth.pivot(index=index, columns="method", values=["sigma", "sigma_error"]).roun
 # ## The natural case
 #
 # In Figure 2 every source has the same luminosity and the weights are wrong. In nature the weights
-# come from a model, and the luminosities scatter about it. Then the prior of the odds is the
-# distribution that made the data. By the Neyman-Pearson lemma no test has more power, averaged over
-# the prior on the normalisation. Here is the population of Figure 2 again, with the weights as the
-# sources' mean fluxes.
+# come from a model, and the luminosities scatter about it. A source of weight $w_j$ then expects
+#
+# $$ n_j = w_j\, e^{\sigma z_j - \sigma^2/2} $$
+#
+# events, where $z_j$ is a standard normal number and $\sigma$ is $\ln 10$ times the scatter in dex.
+# The mean of $n_j$ is $w_j$. Now the prior of the odds is the distribution that made the data. By
+# the Neyman-Pearson lemma no test has more power, averaged over the prior on the normalisation.
+# Here is the population of Figure 2 again.
 
 # %%
-with Runner(Simulation(), seed, resources) as runner:
+blocks = f"Blocks of {BLOCK} trials"
+in_blocks = Resources(workers, progress=lambda done, total, _: show_progress(done, total, blocks))
+with Runner(Simulation(), seed, in_blocks) as runner:
     rows = [
         {"scatter_dex": scatter, "method": method} | tail.summary()
-        for scatter, experiment in experiments.items()
+        for scatter, experiment in tracked(experiments.items(), "Scatters")
         for method, tail in experiment.run(runner, signal_trials, tail_trials).items()
     ]
 natural = pd.DataFrame(rows)
 
-figure, axes = plt.subplots()
-draw_methods(axes, natural, "scatter_dex", "sigma")
-axes.set(xlabel="Scatter of the truth about the weights [dex]", ylabel=SIGMA_LABEL)
+figure, axes = plt.subplots(figsize=(4.2, 3.0))
+paper.draw_methods(axes, natural, "scatter_dex", "sigma")
+axes.set(xlabel="Scatter of the truth about the weights [dex]", ylabel=paper.SIGMA_LABEL)
 axes.legend()
-save_figure(figure, "stacking_natural", natural)
-plt.show()
+caption = "The three statistics, when the true fluxes scatter about the weights."
+out.figure("stacking_natural", figure, natural, caption)
 
-natural.pivot(index="scatter_dex", columns="method", values=["sigma", "sigma_error"]).round(2)
+caption = "The significance of the median simulated signal."
+show_table(paper.sigma_table(natural, {"scatter_dex": "Scatter [dex]"}), caption)
 
 # %% [markdown]
 # With the default parameters the three are close up to 0.5 dex. At 1 dex the odds lead the source
@@ -144,8 +205,14 @@ natural.pivot(index="scatter_dex", columns="method", values=["sigma", "sigma_err
 #
 # Evolution shows only over a wide range of redshifts, and scatter only if many sources give several
 # events each. So we take a rare and luminous population out to $z = 1$, far brighter than Figure
-# 2's. A source's luminosity is log-normal about the mean $L_0 (1+z)^k$. The priors are uniform in
-# the expected number of signal events, in the scatter up to 1.5 dex, and in $k$.
+# 2's. A source's luminosity is log-normal about the mean $L_0 (1+z)^k$, with a scatter of
+# $\sigma_S$ dex. Given the events $\mathbf x$, the posterior (Eqs. 2.1 and 2.5) is
+#
+# $$ p(L_0, \sigma_S, k \mid \mathbf x) \propto \pi(L_0, \sigma_S, k)
+#    \int d\mathbf n\; p(\mathbf n \mid L_0, \sigma_S, k)\, L(\mathbf n), $$
+#
+# with the likelihood $L$ from above. The prior $\pi$ is uniform in the expected number of signal
+# events, in the scatter up to 1.5 dex, and in $k$. A Gibbs sampler draws from the posterior.
 #
 # The source density is not inferred, because the catalogue fixes it: the likelihood is conditional
 # on the listed sources, and no term of it holds a density. For the same reason $k$ is an evolution
@@ -156,7 +223,9 @@ rare = Simulation(Universe(population_density, true_luminosity, z_max=1.0))
 rng = generator(seed, "population")
 study = PopulationStudy(rare, rare.typical_sources(rng), max_events, tuple(evolution_range))
 table = study.observe(rng, true_luminosity, true_scatter, true_evolution)
-draws, diagnostics = study.posterior(table, seed, posterior_draws)
+draws, diagnostics = study.posterior(table, seed, posterior_draws, progress=show_progress)
+
+# %%
 
 labels = [r"$\log_{10}\,L_0$ [erg/s]", "Scatter [dex]", "Evolution index $k$"]
 truth = [np.log10(true_luminosity), true_scatter, true_evolution]
@@ -166,43 +235,112 @@ figure = corner_plot(
 summary = pd.DataFrame(draws).quantile([0.158655, 0.5, 0.841345]).T
 summary.columns = ["low", "median", "high"]
 summary = summary.assign(truth=truth).join(pd.DataFrame(diagnostics).T)
-save_figure(figure, "stacking_population", summary.rename_axis("parameter").reset_index())
-plt.show()
+caption = (
+    f"The posterior of {table.n_sources} sources. The regions hold 68% and 95%, and the orange "
+    "lines mark the truth."
+)
+out.figure("stacking_population", figure, summary.rename_axis("parameter").reset_index(), caption)
 
-print(f"{table.n_sources} sources")
-summary.round(3).round({"low": 2, "median": 2, "high": 2, "r_hat": 2, "ess": -1})
+names = dict(zip(draws, ["log₁₀ L₀ [erg/s]", "Scatter [dex]", "Evolution index k"], strict=True))
+headings = {"name": "Parameter", "truth": "Truth", "median": "Median", "error": "Monte Carlo error"}
+headings |= {"low": "68% from", "high": "to", "r_hat": "R-hat", "ess": "Effective draws"}
+decimals = dict.fromkeys(headings, 2) | {"error": 3, "ess": 0}
+shown = summary.assign(name=names).round({"ess": -1})
+show_table(shown, "The posterior of the simulated population.", headings, decimals=decimals)
 
 # %% [markdown]
-# The regions hold 68% and 95%, and the orange lines mark the truth. `low` and `high` bound the
-# central 68%, and `error` is the median's Monte Carlo error. Luminosity and evolution trade against
-# each other, since the data measure best the luminosity at intermediate redshifts.
+# R-hat is near 1 when the four chains agree. Luminosity and evolution trade against each other,
+# since the data measure best the luminosity at intermediate redshifts.
 #
 # One posterior cannot show that the method is right. So we draw many populations from the prior,
 # observe and fit each, and count how often a central interval holds the truth. A calibrated
-# posterior follows the diagonal; the band is one binomial standard deviation. The points of one
-# curve share their simulations, so they stray together. Each fit is one short chain, whose noise
-# lowers the coverage by a few percent.
+# posterior follows the diagonal. The points of one curve share their simulations, so they stray
+# together. Each fit is one short chain, whose noise lowers the coverage by a few percent.
 
 # %%
 with Runner(study, seed, resources) as runner:
     ranks = study.ranks(runner, calibrations, calibration_draws)
 
 levels, rows = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.68, 0.8, 0.9, 0.95]), []
-figure, axes = plt.subplots()
+figure, axes = plt.subplots(figsize=(4.2, 3.2))
 for label, marker, (name, values) in zip(labels, "os^", ranks.items(), strict=True):
     covered, error = coverage(values, levels)
     axes.plot(levels, covered, marker=marker, label=label)
     curve = {"parameter": name, "level": levels, "covered": covered, "error": error}
     rows.append(pd.DataFrame(curve))
-    print(f"{name}: the test for uniform ranks gives p = {kstest(values, 'uniform').pvalue:.2f}")
 axes.fill_between(levels, levels - error, levels + error, color="0.85")
 axes.set(xlabel="Credibility of the interval", ylabel="Share that holds the truth")
 axes.legend()
 calibration = pd.concat(rows)
-save_figure(figure, "stacking_population_calibration", calibration)
-plt.show()
+caption = f"Coverage in {calibrations} populations. The band is one binomial standard deviation."
+out.figure("stacking_population_calibration", figure, calibration, caption)
 
-calibration.query("level in (0.68, 0.9)").set_index(["parameter", "level"]).round(2)
+# %%
+uniform = pd.Series({name: kstest(values, "uniform").pvalue for name, values in ranks.items()})
+shown = pd.DataFrame({"Parameter": names})
+for level in (0.68, 0.9):
+    rows = calibration[calibration["level"] == level].set_index("parameter")
+    shown[f"{level:.0%} intervals cover"] = rows.apply(
+        "{0.covered:.2f} ± {0.error:.2f}".format, axis=1
+    )
+shown["Uniform ranks, p"] = uniform
+caption = (
+    "Coverage in the simulated populations. The last column is a Kolmogorov-Smirnov test that the "
+    "posterior probability below the truth is uniform, as it should be."
+)
+show_table(shown, caption, decimals=2)
+
+# %% [markdown]
+# ## The paper's claims
+#
+# The paper's introduction, its section 4.4 and its conclusion say several things that these studies
+# test. Its rough counts of sources may be off by a factor of two. Two significances count as equal
+# within 0.3σ. We take the sharpest resolution for the gain from depth, and the widest for the
+# failure of the nearest source.
+
+# %%
+claims, quote = [], paper.quote_sigma
+
+
+def add(item, statement, theirs, ours, evidence, *parts):
+    claims.append(Claim(item, statement, theirs, ours, paper.verdict(*parts), evidence))
+
+
+whole_sky = Simulation().changed(sky_fraction=1.0)
+agn = shell(whole_sky, 0, 0.3)[0]  # at 1e-6 per Mpc^3. Blazars are 100 to 1,000 times rarer.
+ours, holds = f"{agn / 1000:.0f} to {agn / 100:.0f}; {round(agn, -2):,.0f}", 0.5 < agn / 1e4 < 2
+add("Section 1", "Blazars and radio-loud AGN within z = 0.3", "10 to 100; 10,000", ours, "", holds)
+
+points = depth.set_index(["resolution", "method", "z_max"]).sort_index()
+sharp, near, far = points.loc[min(resolutions), "full"], min(redshifts), max(redshifts)
+if near < 0.1 < far and 0.1 in redshifts and sharp["sigma_error"].notna().all():
+    ours = "; ".join(f"{quote(sharp.loc[z])} at z = {z:g}" for z in (near, 0.1, far))
+    parts = np.diff(sharp["sigma"][[near, 0.1, far]]) > 0.3
+    statement = "Deeper catalogues gain much, before the returns diminish"
+    add("Section 1", statement, "gains out to z ≈ 0.3", ours, "stacking_depth", *parts)
+
+# %%
+full, rule = (points.loc[max(resolutions), method] for method in ("full", "nearest"))
+if near < far and full["sigma_error"].notna().all() and rule["sigma_error"].notna().all():
+    loss = {z: paper.gain(full.loc[z], rule.loc[z]) for z in (near, far)}
+    ours = "; ".join(f"loses {quote(loss[z])} for {sizes[z]:,} sources" for z in loss)
+    parts = abs(loss[near]["sigma"]) < 0.3, loss[far]["sigma"] > 0.3
+    statement = "The nearest source is enough only in sparse catalogues"
+    add("Section 4.4", statement, "not tested", ours, "stacking_depth", *parts)
+
+widest = natural.set_index(["scatter_dex", "method"]).loc[max(scatters)]
+if max(scatters) > 0 and widest["sigma_error"].notna().all():
+    gains = [paper.gain(widest.loc["bayes"], widest.loc[rival]) for rival in ("sample", "source")]
+    ours = f"lead by {quote(gains[0])} and {quote(gains[1])}"
+    ours += f" if the truth scatters by {max(scatters):g} dex"
+    parts = [gain["sigma"] > 0.3 for gain in gains]
+    statement = "The odds beat both fits when fluxes are uncertain"
+    add("Section 5", statement, "superior", ours, "stacking_natural", *parts)
+
+ours = f"luminosity, scatter and evolution; ranks uniform at p ≥ {uniform.min():.2f}"
+statement, evidence = "A population's properties can be inferred", "stacking_population_calibration"
+add("Section 5", statement, "the luminosity alone", ours, evidence, *(uniform > 0.01))
+out.claims(*claims)
 
 # %% [markdown]
 # ## Conclusion
@@ -211,3 +349,5 @@ calibration.query("level in (0.68, 0.9)").set_index(["parameter", "level"]).roun
 # 1° are still analysed without loss, where the nearest-source odds have long failed. The odds'
 # advantage over the source normalisation is real when the luminosities scatter as their prior says,
 # and widely. And one likelihood gives a population's luminosity, scatter and evolution together.
+#
+# To run this search on real events, go on to [your own catalogue](your_catalogue.ipynb).

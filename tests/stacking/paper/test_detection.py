@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import gammainc
 
 from nubayes.errors import InputError
-from nubayes.reports.paper import quote_sigma
+from nubayes.reports.paper import gain, quote_sigma, sigma_table
 from nubayes.stacking import Resources, log_odds
 from nubayes.stacking.paper import Experiment, Runner, SimulatedSources, Simulation
 from nubayes.stacking.paper.counting import counts_table
@@ -155,6 +155,15 @@ def test_a_tail_out_of_reach_is_a_bound():
     assert math.isnan(summary["p_value_error"])
     assert math.exp(-15) < summary["p_value"] < 0.05
     assert quote_sigma(summary).startswith("above 1.8")
+
+
+def test_a_table_of_significances_keeps_each_value_with_its_method_and_marks_bounds():
+    rows = [(1.0, "sample", 2.0, 0.03), (1.0, "bayes", 3.5, 0.04), (0.0, "bayes", 5.0, math.nan)]
+    rows = pd.DataFrame(rows, columns=["dex", "method", "sigma", "sigma_error"])
+    table = sigma_table(rows, {"dex": "Scatter"}).set_index("Scatter")
+    assert list(table) == ["Sample normalisation", "Bayesian"]
+    assert table["Bayesian"].to_dict() == {1.0: "3.50 ± 0.04σ", 0.0: "above 5.00σ"}
+    assert quote_sigma(gain(rows.loc[1], rows.loc[0])) == "1.50 ± 0.05σ"
 
 
 @pytest.mark.parametrize(

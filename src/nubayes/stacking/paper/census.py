@@ -1,6 +1,7 @@
 """The simulation's counts beside closed forms, which share no code with it."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -56,6 +57,7 @@ def census(
     simulation: Simulation,
     rng: np.random.Generator,
     observations: Annotated[int, Field(ge=2, le=100_000)],
+    progress: Callable[[int, int, str], None] | None = None,
 ) -> pd.DataFrame:
     """Return the mean counts of several observations, their errors and their closed forms.
 
@@ -87,6 +89,8 @@ def census(
         rows.append([len(sources.redshift), own.sum(), np.sum((offset**2).sum(axis=1) < sigma**2)])
         for kind in (own, events.origin == SOFT, events.origin == HARD):
             rows[-1].extend(np.histogram(events.energy[kind], detector.edges)[0])
+        if progress:
+            progress(len(rows), observations, "Observations")
     table = pd.DataFrame({"count": list(forms), "closed_form": list(forms.values())})
     table["simulated"] = np.mean(rows, axis=0)
     table["error"] = np.std(rows, axis=0, ddof=1) / math.sqrt(observations)

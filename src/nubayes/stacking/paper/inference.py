@@ -1,6 +1,7 @@
 """The joint posterior of a simulated population's luminosity, scatter and evolution."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -22,6 +23,7 @@ from nubayes.stacking.trials.runner import Runner
 from nubayes.stacking.trials.series import Columns, Outcome, Series, one_by_one
 
 PARAMETERS = ("log10_luminosity", "scatter_dex", "evolution_index")
+_Progress = Callable[[int, int], None] | None
 
 
 @checked
@@ -90,20 +92,28 @@ class PopulationStudy:
         return self.simulation.observe(rng, self.sources, counts)
 
     def posterior(
-        self, table: RatioTable, seed: int, draws: int, chains: int = 4
+        self, table: RatioTable, seed: int, draws: int, chains: int = 4, progress: _Progress = None
     ) -> tuple[dict[str, Floats], dict[str, dict[str, float]]]:
         """Return the draws of `PARAMETERS`, and each one's error of the median, R-hat and ESS."""
-        found = self._sample(table, seed, draws, chains)
+        found = self._sample(table, seed, draws, chains, progress)
         diagnostics = {
             name: {"error": quantile_error(values, 0.5), **diagnose(values)._asdict()}
             for name, values in found.items()
         }
         return {name: values.ravel() for name, values in found.items()}, diagnostics
 
-    def _sample(self, table: RatioTable, seed: int, draws: int, chains: int) -> dict[str, Floats]:
+    def _sample(
+        self, table: RatioTable, seed: int, draws: int, chains: int, progress: _Progress = None
+    ) -> dict[str, Floats]:
         dataset = FixedDataset(table)
         drawn = sample(
-            dataset, self.prior, seed=seed, chains=chains, draws=draws, extend=False
+            dataset,
+            self.prior,
+            seed=seed,
+            chains=chains,
+            draws=draws,
+            extend=False,
+            progress=progress,
         ).draws
         luminosity = drawn["total"] / self.events_per_luminosity(drawn["slope"]).sum(axis=-1)
         values = (np.log10(luminosity), drawn["scatter_dex"], drawn["slope"])

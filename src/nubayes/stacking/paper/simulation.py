@@ -1,8 +1,8 @@
 """The simulation of section 4.1: from a population and a detector to tables of ratios."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -110,21 +110,14 @@ class Simulation:
         self.peak_ratio = np.minimum(signal / (math.tau * self._sigma**2 * background), MAX_RATIO)
         self._check_size()
 
-    @classmethod
-    def from_parameters(cls, values: Mapping[str, Any]) -> "Simulation":
-        """Build it from those `values` that name a field of `Universe` or `IdealDetector`."""
-
-        def chosen(kind: type) -> dict[str, Any]:
-            return {f.name: values[f.name] for f in fields(kind) if f.name in values}
-
-        return cls(Universe(**chosen(Universe)), IdealDetector(**chosen(IdealDetector)))
-
     def changed(self, **changes: Any) -> "Simulation":
         """Return the simulation with some attributes of `Universe` or `IdealDetector` changed."""
-        values = asdict(self.universe) | asdict(self.detector)
-        if unknown := sorted(changes.keys() - values.keys()):
-            raise InputError(f"There is no parameter {unknown[0]!r}. Use {', '.join(values)}.")
-        return self.from_parameters(values | changes)
+        parts = asdict(self.universe), asdict(self.detector)
+        known = parts[0] | parts[1]
+        if unknown := sorted(changes.keys() - known.keys()):
+            raise InputError(f"There is no parameter {unknown[0]!r}. Use {', '.join(known)}.")
+        universe, detector = ({k: changes.get(k, v) for k, v in part.items()} for part in parts)
+        return Simulation(Universe(**universe), IdealDetector(**detector))
 
     def _check_size(self) -> None:
         volume = "density, z_min, z_max and sky_fraction"
