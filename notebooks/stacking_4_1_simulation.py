@@ -197,7 +197,8 @@ headings = {
     "pull": "Pull",
 }
 caption = f"Mean counts of {observations:,} observations."
-out.table("stacking_simulation_counts", counts, caption, headings, decimals=2, simulated=False)
+digits = {"decimals": 2, "latex_digits": 4}
+out.table("stacking_simulation_counts", counts, caption, headings, **digits, simulated=False)
 
 # %% [markdown]
 # ## Evolution and the redshift range
@@ -230,7 +231,7 @@ headings = {
 }
 table = pd.DataFrame(rows, columns=list(headings))
 caption = "The expected counts of other populations."
-out.table("stacking_simulation_evolution", table, caption, headings, decimals=1)
+out.table("stacking_simulation_evolution", table, caption, headings, decimals=1, latex_digits=4)
 
 # %% [markdown]
 # ## The paper's claim

@@ -373,7 +373,8 @@ numbers = {"quadpack": "Nearest source, QUADPACK", "nearest": "Nearest source, f
 numbers |= {"full": "Sharing events"}
 headings, decimals = {"scatter_dex": "Scatter [dex]"} | numbers, dict.fromkeys(numbers, 3)
 caption = "ln O by three routes." if quadpack_trials else "No trials, as quadpack_trials is 0."
-out.table("stacking_fig2_quadpack", pd.concat(routes), caption, headings, decimals=decimals)
+routes = pd.concat(routes)
+out.table("stacking_fig2_quadpack", routes, caption, headings, decimals=decimals, latex_digits=5)
 
 # %% [markdown]
 # ## Eq. 4.3 as printed
