@@ -41,7 +41,7 @@ from astropy import units
 from astropy.cosmology import Planck18
 from scipy.integrate import quad
 
-from nubayes.kit.figures import COLORS, PAGE_WIDTH, stamped
+from nubayes.kit.figures import COLORS, PAGE_WIDTH
 from nubayes.kit.outputs import Claim, Outputs, show_table
 from nubayes.kit.progress import show_progress
 from nubayes.stacking.paper import IdealDetector, Simulation, Universe, generator
@@ -151,7 +151,7 @@ events = simulation.draw_events(rng, sources, sources.expected)
 
 rank = np.unique(np.geomspace(1, len(sources.redshift), 60).round().astype(int))
 z = sources.redshift[rank - 1]
-ranked = pd.DataFrame({"curve": "sources", "x": sources.expected[rank - 1], "simulated": rank})
+ranked = pd.DataFrame({"curve": "sources", "x": sources.expected[rank - 1], "drawn": rank})
 ranked["closed_form"] = [shell(simulation, z_min, at)[0] for at in z]
 
 edges, spectra = np.logspace(log_energy_min, log_energy_max, 13), {}
@@ -161,7 +161,7 @@ for name, chosen, total, index in (
     ("Diffuse", events.origin == HARD, hard_background * detector.solid_angle, hard_index),
 ):
     spectra[name] = pd.DataFrame({"curve": name, "x": np.sqrt(edges[1:] * edges[:-1])})
-    spectra[name]["simulated"] = np.histogram(events.energy[chosen], edges)[0]
+    spectra[name]["drawn"] = np.histogram(events.energy[chosen], edges)[0]
     spectra[name]["closed_form"] = total * spectrum(detector, index, edges)
 
 # %%
@@ -170,15 +170,14 @@ left.plot(ranked["x"], rank, "o", markersize=3)
 left.loglog(source_events(simulation, z), ranked["closed_form"], color="black", linewidth=1)
 left.set(xlabel="Expected events from a source", ylabel="Sources at most that far")
 for colour, marker, (name, bins) in zip(COLORS, "os^", spectra.items(), strict=False):
-    seen = bins["simulated"]
+    seen = bins["drawn"]
     right.errorbar(bins["x"], seen, np.sqrt(seen), fmt=marker, color=colour, label=name, lw=0.8)
     right.loglog(bins["x"], bins["closed_form"], color=colour, linewidth=1)
 right.set(xlabel="Energy [GeV]", ylabel="Events per bin", ylim=(0.1, None))
 right.legend()
 numbers = pd.concat([ranked, *spectra.values()])
 caption = "One catalogue and its events, with Poisson errors. The lines are the closed forms."
-stamped(figure, numbers, True)  # The numbers' column `simulated` holds counts, and must stay so.
-out.figure("stacking_simulation", figure, numbers, caption, simulated=False)
+out.figure("stacking_simulation", figure, numbers, caption)
 
 # %% [markdown]
 # ## Counts against closed forms
@@ -192,13 +191,13 @@ counts = census(simulation, rng, observations, show_progress)
 headings = {
     "count": "Count",
     "closed_form": "Closed form",
-    "simulated": "Simulated mean",
+    "drawn": "Simulated mean",
     "error": "±",
     "pull": "Pull",
 }
 caption = f"Mean counts of {observations:,} observations."
 digits = {"decimals": 2, "latex_digits": 4}
-out.table("stacking_simulation_counts", counts, caption, headings, **digits, simulated=False)
+out.table("stacking_simulation_counts", counts, caption, headings, **digits)
 
 # %% [markdown]
 # ## Evolution and the redshift range

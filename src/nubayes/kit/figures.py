@@ -86,7 +86,7 @@ def plain(text: object) -> str:
 
 def holds_simulated(frame: pd.DataFrame) -> bool:
     """Return whether a table's column ``simulated`` marks any of its rows."""
-    return "simulated" in frame and bool(frame["simulated"].any())
+    return "simulated" in frame and any(mark is True for mark in frame["simulated"].tolist())
 
 
 def stamped(figure: Figure, numbers: pd.DataFrame, simulated: bool) -> Drawn:
@@ -147,7 +147,7 @@ def save_table(
     Parameters
     ----------
     frame
-        The table. Its index is left out. In LaTeX, a column ``simulated`` becomes a footnote.
+        The table. Its index is left out. In LaTeX, a flag ``simulated`` becomes a footnote.
     name
         The files' name, without a suffix. Files of that name are replaced.
     headers
@@ -174,7 +174,7 @@ def save_table(
     """
     write_csv(Path(folder, f"{name}.csv"), frame, digits=DIGITS)
     is_simulated = holds_simulated(frame)
-    if "simulated" in frame and frame["simulated"].nunique() < 2:
+    if "simulated" in frame.select_dtypes(bool) and frame["simulated"].nunique() < 2:
         frame = frame.drop(columns="simulated")
     # pandas' to_latex takes five times as long, and gigabytes for a deep catalogue's sources.
     align = "".join("r" if pd.api.types.is_numeric_dtype(kind) else "l" for kind in frame.dtypes)

@@ -92,6 +92,6 @@ def census(
         if progress:
             progress(len(rows), observations, "Observations")
     table = pd.DataFrame({"count": list(forms), "closed_form": list(forms.values())})
-    table["simulated"] = np.mean(rows, axis=0)
+    table["drawn"] = np.mean(rows, axis=0)
     table["error"] = np.std(rows, axis=0, ddof=1) / math.sqrt(observations)
-    return table.assign(pull=(table["simulated"] - table["closed_form"]) / table["error"])
+    return table.assign(pull=(table["drawn"] - table["closed_form"]) / table["error"])
