@@ -52,7 +52,7 @@ with working("Searching; the first run compiles"):
     )
     analysis = stacking.Analysis(catalog, release, stacking.Options(gamma=2.5, scatter=scatter))
     resources = stacking.Resources(workers=1, progress=show_progress)
-    result = stacking.stack(analysis, trials=1000, seed=seed, resources=resources)
+    result = stacking.stack(analysis, trials=2000, seed=seed, resources=resources)
 print(*text.stack_lines(result.summary), f"True flux: {true_flux.sum():.3g}.", sep="\n")
 out.figure("start_sources", *flux_plots.contribution_plot(result), CAPTIONS["contributions"])
 

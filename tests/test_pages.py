@@ -96,8 +96,9 @@ def book(tmp_path_factory):
 
 def test_the_book_is_whole(visit, book):
     page = visit(book)
+    page.get_by_text("Everything on one page").click()
+    assert page.locator("section:visible").count() == len(list((ROOT / "notebooks").glob("*.py")))
     assert flaws(page) == []
-    assert page.locator("section").count() == len(list((ROOT / "notebooks").glob("*.py")))
     assert page.locator(".math code, table.dataframe").count() == 0  # Raw TeX, and raw frames.
     assert not any("\\" in formula for formula in page.locator("math").all_text_contents())
     for chapter in page.locator("section[id^=stacking_], section[id^=flavor_]").all():
@@ -109,7 +110,8 @@ def test_the_book_is_whole(visit, book):
 
 def test_the_book_opens_with_every_figure_and_table_of_both_papers(visit, book):
     page = visit(book)
-    opening = page.locator("main > p").all_inner_texts()
+    assert page.locator("section:visible").count() == 0
+    opening = page.locator("header > p").all_inner_texts()
     assert opening[1].startswith("Bayesian Deep-stacking for High-energy Neutrino Searches")
     assert opening[2].startswith("Flavor and energy inference")
     listed = [" ".join(t.locator("a").all_inner_texts()) for t in page.locator(".claims").all()]
@@ -121,7 +123,7 @@ def test_the_book_opens_with_every_figure_and_table_of_both_papers(visit, book):
     assert abs(page.locator(":target").bounding_box()["y"]) < 50
     assert page.locator("nav").bounding_box()["y"] == 0
     page.locator("nav a", has_text="Your events").click()
-    assert page.locator(":target h1").inner_text() == "Your events"
+    assert page.locator("h1:visible").all_inner_texts() == ["Your events"]
 
 
 @pytest.fixture(scope="module")

@@ -134,6 +134,8 @@ def _math(latex: str, options: dict[str, Any]) -> str:
     """Return a formula as MathML, or as its source if it cannot be converted."""
     display = "block" if options["display_mode"] else "inline"
     latex = re.sub(r"\\tag\{(.*?)\}", r"\\qquad\\text{(\1)}", latex)
+    # The converter leaves no space between a function and its argument.
+    latex = re.sub(r"(\\(?:ln|log|exp|sin|cos)(?:_\{10\})?) +(?=[A-Za-z\\])", r"\1\\,", latex)
     try:
         element = convert_to_element(latex.replace("{aligned}", "{align*}"), display=display)
     except Exception:  # latex2mathml's errors share no base class.

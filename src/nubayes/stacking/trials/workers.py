@@ -61,7 +61,12 @@ def on_this_machine(context: Any, count: int) -> Iterator[Workers]:
         count,
         initializer=_start_worker,
         initargs=(os.getpid(), context),
-        env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        # By default, loky restarts a worker that has grown by 300 MB. Importing torch takes that.
+        env={
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12",
+        },
     )
     others = set(multiprocessing.active_children())
     try:
