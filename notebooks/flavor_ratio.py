@@ -25,6 +25,7 @@ from nubayes.flavor import fit_population, get_model, infer, paper, paper_events
 from nubayes.kit.figures import PAGE_WIDTH
 from nubayes.kit.outputs import Outputs, show_table
 from nubayes.kit.progress import show_progress, tracked
+from nubayes.reports.flavor import SCENARIO_LAYOUT, scenario_table
 from nubayes.reports.flavor_plots import draw_triangle, thin_lattice
 
 check("sample_size", sample_size, Annotated[int, Field(ge=1)])
@@ -206,15 +207,7 @@ out.table("flavor_ratio_posterior", table, caption, headings, decimals=3)
 # probability `credibility`.
 
 # %%
-scenarios = triangle.source_scenarios(lattice)
-scenarios["edge_percent"] = 100 * scenarios["credibility"]
-regions = ["inside 68%", "inside 95%", "outside 95%"]
-scenarios["region"] = np.take(regions, np.searchsorted([0.68, 0.95], scenarios["credibility"]))
-headings = {"source": "Source (e:μ:τ)"} | {name: FLUX[name] for name in triangle.FRACTIONS}
-headings |= {"edge_percent": "Lies on the edge of the region of [%]", "region": "Lies"}
-decimals = dict.fromkeys(triangle.FRACTIONS, 2) | {"edge_percent": 0}
-caption = "What three kinds of source give at Earth, and where that lies in the posterior."
-out.table("flavor_ratio_scenarios", scenarios, caption, headings, decimals=decimals)
+out.table("flavor_ratio_scenarios", scenario_table(lattice), **SCENARIO_LAYOUT)
 
 # %% [markdown]
 # The muon fraction rests on how many tracks are mistaken for showers, 30% by default, and on the

@@ -35,7 +35,7 @@ from nubayes import __version__, flavor
 from nubayes.arrays import digest
 from nubayes.checks import Count, Settings, check
 from nubayes.flavor import population, triangle
-from nubayes.kit.outputs import Outputs
+from nubayes.kit.outputs import Outputs, show_table
 from nubayes.kit.progress import show_progress, working
 from nubayes.reports import flavor as report
 from nubayes.reports.flavor_plots import draw_events, draw_triangle, event_figure_size, thin_lattice
@@ -86,7 +86,8 @@ if (fit := result.fit) is not None:
     figure = plt.figure(figsize=(5.6, 3.3))
     figure.legend(handles=draw_triangle(figure, lattice), loc="outside right upper")
     out.figure("your_events_triangle", figure, thin_lattice(lattice), report.TRIANGLE_CAPTION)
-    display(report.fit_table(fit), report.scenario_table(lattice))
+    display(report.fit_table(fit))
+    show_table(report.scenario_table(lattice), **report.SCENARIO_LAYOUT)
 else:
     print(f"Not fitted: it needs the physical model and {population.LEAST_EVENTS} events to count.")
 

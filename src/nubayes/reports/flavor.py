@@ -34,6 +34,17 @@ _HEADINGS = {
 TRIANGLE_CAPTION = (
     "The posterior with its highest point, and three ratios at the source after oscillations."
 )
+SCENARIO_LAYOUT: dict[str, Any] = {
+    "caption": "Each source's fractions at Earth. It lies outside the regions up to the "
+    "probability in the last column; 99 stands for 99% or more.",
+    "headings": {
+        "source": "Source (e:μ:τ)",
+        **dict(zip(FRACTIONS, "eμτ", strict=True)),
+        "region": "Lies",
+        "excluded_percent": "Excluded at [%]",
+    },
+    "decimals": dict.fromkeys(FRACTIONS, 2) | {"excluded_percent": 0},
+}
 _PARAMETERS = {
     "f_e": "electron fraction",
     "f_mu": "muon fraction",
@@ -52,20 +63,13 @@ def fit_table(fit: FlavorFit) -> html.Table:
     return html.Table.of(summary, caption, decimals=3)
 
 
-def scenario_table(lattice: pd.DataFrame) -> html.Table:
-    """Return where each standard source lies on a `credibility_map`."""
+def scenario_table(lattice: pd.DataFrame) -> pd.DataFrame:
+    """Return where each standard source lies on a `credibility_map`, for `SCENARIO_LAYOUT`."""
     scenarios = source_scenarios(lattice)
     places = ["inside the 68% region", "between 68% and 95%", "outside the 95% region"]
-    scenarios["place"] = pd.cut(scenarios["credibility"], [-1, 0.68, 0.95, 2], labels=places)
-    scenarios["excluded"] = 100 * scenarios["credibility"].clip(upper=0.99)
-    headings = {"source": "Source", "f_e": "e", "f_mu": "μ", "f_tau": "τ", "place": "Lies"}
-    headings["excluded"] = "Excluded at [%]"
-    caption = (
-        "Each source's fractions at Earth. It lies outside the regions up to the probability in "
-        "the last column; 99 stands for 99% or more."
-    )
-    return html.Table.of(
-        scenarios, caption, headings, dict.fromkeys(FRACTIONS, 2) | {"excluded": 0}
+    return scenarios.assign(
+        region=pd.cut(scenarios["credibility"], [-1, 0.68, 0.95, 2], labels=places),
+        excluded_percent=100 * scenarios["credibility"].clip(upper=0.99),
     )
 
 
@@ -94,7 +98,7 @@ def _population_blocks(fit: FlavorFit) -> Iterator[html.Block]:
     figure.legend(handles=draw_triangle(figure, lattice), loc="outside right upper")
     yield html.Figure("triangle", figure, thin_lattice(lattice), TRIANGLE_CAPTION)
     yield fit_table(fit)
-    yield scenario_table(lattice)
+    yield html.Table.of(scenario_table(lattice), **SCENARIO_LAYOUT)
 
 
 def _drawn_events(result: FlavorResult, computed: pd.DataFrame) -> Iterator[html.Block]:
