@@ -66,8 +66,9 @@ class Dataverse(BaseHTTPRequestHandler):
             self.answer(200, b"<html>Sorry")
         else:
             limit = CUT_AFTER if "cut" in fault else 0 if fault == "silent" else None
-            self.answer(206 if start else 200, content[start:], limit)
+            # Counted first, since the client may finish before this thread goes on.
             self.server.sent[name] += len(content[start:][:limit])
+            self.answer(206 if start else 200, content[start:], limit)
 
     def answer(self, status, content, limit=None, **headers):
         self.send_response(status)

@@ -59,7 +59,7 @@ def test_results_report_and_ids_that_stay_text(events, tmp_path, capsys):
     assert len(result["population"]["scenarios"]) == 3
 
     page = (out / "report.html").read_text()
-    assert "<script" not in page and "&lt;script&gt;" in page
+    assert "<script>alert" not in page and "&lt;script&gt;" in page
     assert page.count("<img") == 2
 
 

@@ -129,7 +129,7 @@ def test_bad_input_leaves_an_earlier_result(command, catalog, tmp_path, flags, m
 
 
 def files(out):
-    return {path.name: path.read_bytes() for path in out.iterdir()}
+    return {path.name: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 
 
 @pytest.mark.slow
