@@ -39,6 +39,15 @@ def test_a_run_and_what_may_replace_it(command, params, project, monkeypatch):
     assert snapshot(out) == before
 
 
+def test_the_book_says_when_a_papers_parameters_were_changed(command, params, project):
+    (project / "notebooks" / "line.py").rename(project / "notebooks" / "flavor_line.py")
+    for count in (2, 3):
+        out, text = project / f"out-{count}", f"flavor_line: {{count: {count}}}"
+        assert command("reproduce", "--params", params(text), "--out", out)[0] == 0
+        page = (out / "index.html").read_text(encoding="utf-8")
+        assert ("D&#39;Amico" in page, "changed some parameters" in page) == (True, count == 3)
+
+
 def test_a_failing_notebook_does_not_stop_the_others(command, params, project):
     (project / "notebooks" / "other.py").write_text("# %%\nprint('fine')\n")
     out = project / "out"

@@ -75,6 +75,11 @@ class Chapter:
         return match[1] if match else self.name
 
     @property
+    def is_altered(self) -> bool:
+        """Whether a parameter file changed any of its defaults."""
+        return any("injected-parameters" in cell.metadata.get("tags", ()) for cell in self.cells)
+
+    @property
     def claims(self) -> list[dict[str, str]]:
         """What the notebook gave to `Outputs.claims`."""
         outputs = (output for cell in self.cells for output in cell.get("outputs", ()))
