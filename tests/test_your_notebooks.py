@@ -55,6 +55,13 @@ def test_two_frames_get_two_folders_whose_files_say_that_they_are_simulated(tmp_
             assert "simulated" in file.read_text(encoding="utf-8").lower(), file.name
 
 
+def test_two_frames_of_events_get_two_folders(tmp_path):
+    frame = "import pandas as pd; events_file = pd.DataFrame({'energy': [%s], 'topology': 'track'})"
+    assert run("your_events", tmp_path, frame % 100, frame % 300) == []
+    tables = tmp_path.glob("results/your_events/*/your_events_results.csv")
+    assert sorted(pd.read_csv(table)["energy"].item() for table in tables) == [100, 300]
+
+
 STACKING_MISTAKES = ["catalog = 'nowhere.csv'", "data = 'nowhere'", "gamma = 7", "columns = 'flux'"]
 STACKING_MISTAKES += ["options = {'cut': 1}", "seed = -1", FRAME % "'north'", "seasons = ['IC1']"]
 
