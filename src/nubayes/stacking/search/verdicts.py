@@ -60,6 +60,13 @@ def _sentence(summary: Summary, opening: str, number: str) -> str:
     return f"{'SIMULATED DATA. ' if summary['simulated'] else ''}{opening}: {number}."
 
 
+def _flux_text(found: Summary, signal: Summary, level: str = "") -> str:
+    return (
+        f"{found['flux_at_best_energy']:.2e} {_UNIT}{level}, for {spectrum_text(signal)} "
+        f"(Monte Carlo error {found['error'] / found['flux']:.0%})"
+    )
+
+
 def stack_verdict(summary: Summary) -> Summary:
     """Return ``detected``, and the ``verdict``: the flux if so, and else its upper limit."""
     finding = judge(*(summary[key] for key in ("log_odds", "p_value", "p_value_error", "sigma")))
@@ -69,8 +76,8 @@ def stack_verdict(summary: Summary) -> Summary:
     else:
         limits = summary["upper_limits"]
         limit = limits[len(limits) // 2]
-        energy, flux = limit["best_energy_gev"], limit["bayesian"]["flux_at_best_energy"]
-        value = f"below {flux:.2e} {_UNIT} at 90% credibility, for {spectrum_text(limit)}"
+        energy = limit["best_energy_gev"]
+        value = f"below {_flux_text(limit['bayesian'], limit, ' at 90% credibility')}"
     verdict = _sentence(summary, finding.words, f"the flux at {energy_text(energy)} is {value}")
     return {"verdict": verdict, "detected": finding.detected}
 
@@ -87,9 +94,7 @@ def scan_verdict(summary: Summary) -> Summary:
 
 def sensitivity_verdict(summary: Summary) -> Summary:
     """Return the ``verdict`` of a sensitivity, which is that of the odds."""
-    signal, flux = summary["injected"], summary["odds"]["sensitivity"]["flux_at_best_energy"]
-    number = (
-        f"the 90% sensitivity at {energy_text(signal['best_energy_gev'])} is {flux:.2e} {_UNIT}, "
-        f"for {spectrum_text(signal)}"
-    )
+    signal = summary["injected"]
+    flux = _flux_text(summary["odds"]["sensitivity"], signal)
+    number = f"the 90% sensitivity at {energy_text(signal['best_energy_gev'])} is {flux}"
     return {"verdict": _sentence(summary, "No search, only scrambles", number)}
