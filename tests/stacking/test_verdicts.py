@@ -13,6 +13,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.text import Text
 
 from nubayes.errors import InputError
+from nubayes.kit.figures import use_style
 from nubayes.reports import flux_plots
 from nubayes.reports import stacking_text as text
 from nubayes.reports.stacking_plots import sky_map
@@ -23,8 +24,10 @@ from nubayes.stacking.search.verdicts import judge
 
 
 @pytest.fixture(autouse=True)
-def close_figures():
-    yield
+def own_style_and_figures():
+    plt.close("all")
+    with plt.style.context("default"):
+        yield
     plt.close("all")
 
 
@@ -130,16 +133,19 @@ def test_completeness_gives_the_share_of_the_whole_population(detector):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("styled", [False, True])
 @settings(max_examples=12)
-@given(st.lists(st.tuples(st.floats(0, 360), st.floats(-90, 90)), max_size=4))
-def test_no_name_covers_a_source_or_another_name(positions):
+@given(positions=st.lists(st.tuples(st.floats(0, 360), st.floats(-90, 90)), max_size=4))
+def test_no_name_covers_a_source_or_another_name(styled, positions):
+    if styled:
+        use_style()
     ra, dec = np.array([(40.67, -0.01), (77.36, 5.69), *positions]).T
     table = pd.DataFrame({"ra": ra, "dec": dec, "ts": np.arange(len(ra))[::-1], "simulated": False})
     figure, _ = sky_map(table.assign(name="4FGL J0509.4+0542 " * 3), "ts", logarithmic=False)
+    plt.close(figure)
     figure.draw_without_rendering()
     ax = figure.axes[0]
     boxes = [Text.get_window_extent(name) for name in ax.texts]
     assert len(boxes) == min(len(ra), 5)
     assert [box.count_overlaps([*boxes, ax.bbox]) for box in boxes] == [1] * len(boxes)
     assert not isinstance(ax.collections[0].norm, LogNorm)
-    plt.close(figure)

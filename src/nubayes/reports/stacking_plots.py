@@ -75,7 +75,7 @@ def sky_map(
     """
     ranked = sources.dropna(subset=column).sort_values(column, ascending=False, kind="stable")
     shown, rest = ranked[:_MAPPED][::-1], ranked[_MAPPED:]
-    figure = plt.figure(figsize=(PAGE_WIDTH, 3.9))
+    figure = plt.figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
     ax = figure.add_subplot(projection="mollweide")
     ax.plot(*_place(rest), ",", color="0.8", rasterized=True, zorder=0)
     top = shown[column].max()

@@ -9,9 +9,10 @@ Examples
 >>> analysis = stacking.Analysis(stacking.simulated_catalog(3), stacking.simulated_release(1000))
 >>> summary = stacking.stack(analysis, trials=0, draws=50).summary
 >>> stack_lines(summary)[0]
-'SIMULATED DATA. No detection so far (ln O = ...): the flux at ... is below ... for index 2.5
-(...).' >>> stack_lines(summary)[1] '3 sources of a simulated catalogue; 2,000 SIMULATED events in
-684 days; 0 trials.' >>> rounded(limit_table(summary))[["Spectrum", "Limit"]]
+'SIMULATED DATA. No detection so far (ln O = ...): the flux at ... is below ...'
+>>> stack_lines(summary)[1]
+'3 sources of a simulated catalogue; 2,000 SIMULATED events in 684 days; 0 trials.'
+>>> rounded(limit_table(summary))[["Spectrum", "Limit"]]
     Spectrum     Limit
 0  index 2.5  Bayesian
 >>> len(stack_row(summary))
