@@ -41,6 +41,13 @@ def test_a_result_is_still_put_into_words(released):
         assert pytest.approx(stored, rel=0.03, abs=0) in numbers
 
 
+def test_a_result_is_still_put_into_tables(released):
+    stored = summary(released / "result")
+    assert stacking_text.posterior_table(stored)["Median"][0] == stored["flux"]["median"]
+    limit = stored["upper_limits"][0]["bayesian"]["flux"]
+    assert stacking_text.limit_table(stored)["Flux"].tolist() == [limit]
+
+
 def test_a_result_is_not_replaced_unasked(command, released):
     before = {file: file.read_bytes() for file in (released / "result").iterdir()}
     status, message = rerun(command, released)

@@ -247,3 +247,15 @@ def test_a_result_replaces_its_own_figures_and_leaves_the_users(tmp_path):
     with pytest.raises(InputError, match=r"figures/mine\.pdf"):
         write("mine.pdf")
     assert (tmp_path / "figures" / "mine.pdf").read_text() == "mine"
+
+
+def test_a_manifest_cannot_claim_files_outside_its_folder(tmp_path):
+    out, outside = tmp_path / "a" / "out", tmp_path / "a" / "thesis.tex"
+    with result_folder(out, {}) as staging:
+        (staging / "result.json").write_text("first")
+    outside.write_text("mine")
+    manifest = out / ".result.json.nubayes"
+    manifest.write_text(manifest.read_text().replace('"files": [', '"files": ["../thesis.tex",'))
+    with result_folder(out, {}) as staging:
+        (staging / "result.json").write_text("second")
+    assert outside.read_text() == "mine"

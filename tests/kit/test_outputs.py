@@ -35,6 +35,14 @@ def test_another_run_gets_its_own_folder_and_the_same_leaves_nothing_stale(tmp_p
     }
 
 
+def test_a_record_cannot_claim_files_outside_its_folder(tmp_path):
+    record = Outputs("results").folder / "run.json"
+    (tmp_path / "thesis.tex").write_text("mine")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"files": ["../thesis.tex"]}))
+    Outputs("results")
+    assert (tmp_path / "thesis.tex").read_text() == "mine"
+
+
 def test_a_folder_of_the_users_is_left_alone(tmp_path):
     (tmp_path / "plots").mkdir()
     (tmp_path / "plots" / "scan.csv").write_text("mine")

@@ -232,7 +232,9 @@ def _publish(staging: Path, out: Path, names: list[str], marker: str) -> None:
         with file.open("r+b") as handle:
             os.fsync(handle.fileno())
     earlier, names = _read_manifest(out, marker)["files"], [_MANIFEST.format(marker), *names]
-    leaving = [name for name in dict.fromkeys([*earlier, *names]) if (out / name).is_file()]
+    # Only what lies in the folder can leave it, whatever the manifest lists.
+    present = {f.relative_to(out).as_posix(): f for f in [*out.glob("*"), *out.glob("*/*")]}
+    leaving = [name for name in present if name in (*earlier, *names) and present[name].is_file()]
     leaving.sort(key=lambda name: (name != marker, name == names[0]))
     with uninterrupted():
         # Nothing clears this folder away but success, so the old result outlives even a kill.

@@ -217,8 +217,8 @@ def _empty_folder(wanted: Path, identity: Any) -> Path:
         with suppress(FileNotFoundError, ValueError):  # Without a record, it is not ours.
             record = json.loads((folder / _RECORD).read_bytes())
             if record.get("identity") == identity:
-                for name in record["files"]:
-                    (folder / name).unlink(missing_ok=True)
+                for file in [file for file in folder.iterdir() if file.name in record["files"]]:
+                    file.unlink()
                 break
     folder.mkdir(parents=True, exist_ok=True)
     return folder

@@ -171,13 +171,14 @@ def posterior_table(summary: Summary) -> pd.DataFrame:
     """Return the quantiles of every quantity that is inferred."""
     columns = {"median": "Median", "low": "16%", "high": "84%", "upper_90": "90% below"}
     columns["median_error"] = "MC error of the median"
-    words = {"best": summary["best_energy_gev"], "pivot": summary["pivot_gev"]}
-    words = {key: energy_text(gev) for key, gev in words.items()} | {"unit": FLUX_UNIT}
+    words = {"unit": FLUX_UNIT, "pivot": energy_text(summary["pivot_gev"])}
+    if "best_energy_gev" in summary:  # Version 0.1.0 stored none.
+        words["best"] = energy_text(summary["best_energy_gev"])
     rows = [
         {"Quantity": label.format(**words)}
         | {heading: summary[key][name] for name, heading in columns.items()}
         for key, label in _QUANTITIES.items()
-        if summary[key] and summary[key]["low"] < summary[key]["high"]
+        if summary.get(key) and summary[key]["low"] < summary[key]["high"]
     ]
     return pd.DataFrame(rows)
 
