@@ -27,9 +27,10 @@ scheduler = None  # The address of a Dask scheduler.
 
 # %%
 import numpy as np
+from pydantic import NonNegativeInt
 
 from nubayes import stacking
-from nubayes.checks import Count, Settings, check
+from nubayes.checks import Settings, check
 from nubayes.kit.outputs import show_table
 from nubayes.kit.progress import show_progress, working
 from nubayes.reports import flux_plots
@@ -50,7 +51,8 @@ from nubayes.reports.stacking_captions import CAPTIONS, layout
 # cache folder, so a run that is interrupted goes on where it stopped.
 
 # %%
-scanned, seed = check("scanned", scanned, Count), check("seed", seed, Count)
+scanned = check("scanned", scanned, NonNegativeInt)
+seed = check("seed", seed, NonNegativeInt)
 with working("Reading the inputs"):
     reading = {"completeness": completeness} | check("columns", columns, Settings)
     sources = stacking.open_catalog(catalog, **reading)

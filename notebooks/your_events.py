@@ -30,10 +30,11 @@ from dataclasses import asdict
 
 import matplotlib.pyplot as plt
 from IPython.display import display
+from pydantic import NonNegativeInt
 
 from nubayes import __version__, flavor
 from nubayes.arrays import digest
-from nubayes.checks import Count, Settings, check
+from nubayes.checks import Settings, check
 from nubayes.flavor import population, triangle
 from nubayes.kit.outputs import Outputs, show_table
 from nubayes.kit.progress import show_progress, working
@@ -44,7 +45,7 @@ from nubayes.reports.flavor_plots import draw_events, draw_triangle, event_figur
 # ## The result, and what is assumed
 
 # %%
-events_shown = check("events_shown", events_shown, Count)
+events_shown = check("events_shown", events_shown, NonNegativeInt)
 with working("Inferring"):
     events = flavor.paper_events() if events_file is None else flavor.read_events(events_file)
     model = flavor.get_model(model_name, **check("settings", settings, Settings))

@@ -26,9 +26,10 @@ scheduler = None  # The address of a Dask scheduler.
 from dataclasses import replace
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from nubayes import stacking
-from nubayes.checks import Count, Settings, check
+from nubayes.checks import Settings, check
 from nubayes.errors import InputError
 from nubayes.kit.progress import show_progress, working
 from nubayes.reports import flux_plots
@@ -49,7 +50,8 @@ with working("Reading the inputs"):
     sources = stacking.open_catalog(catalog, **check("columns", columns, Settings))
     release = stacking.open_release(data, seasons)
 if catalog is None:
-    rng, first = np.random.default_rng(check("seed", seed, Count)), release.seasons[0].uptime[0, 0]
+    rng = np.random.default_rng(check("seed", seed, NonNegativeInt))
+    first = release.seasons[0].uptime[0, 0]
     start = first + rng.uniform(-20, 700, len(sources))
     sources = replace(sources, start=start, stop=start + 10 ** rng.uniform(-1, 2, len(sources)))
     if data is None:

@@ -19,7 +19,6 @@ from nubayes.errors import InputError
 Target = TypeVar("Target", bound=Callable[..., Any])
 
 Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(ge=0)]
 #: Options by name. None stands for none.
 Settings = Annotated[dict[str, Any], BeforeValidator(lambda given: {} if given is None else given)]
 NonEmpty = Annotated[list[Any], Field(min_length=1)]

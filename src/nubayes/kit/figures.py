@@ -84,6 +84,11 @@ def plain(text: object) -> str:
     return f" {escaped}" if escaped.startswith("_") else escaped
 
 
+def shortened(name: str, longest: int) -> str:
+    """Return a name of at most so many characters, with an ellipsis where it was cut."""
+    return name if len(name) <= longest else f"{name[: longest - 1]}…"
+
+
 def holds_simulated(frame: pd.DataFrame) -> bool:
     """Return whether a table's column ``simulated`` marks any of its rows."""
     return "simulated" in frame and any(mark is True for mark in frame["simulated"].tolist())

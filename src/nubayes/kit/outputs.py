@@ -131,8 +131,7 @@ class Outputs:
         `rows` limits the rows that are shown, and `simulated` overrides the notebook's setting.
         `latex_headings` and `latex_digits` are the ``headers`` and ``digits`` of `save_table`.
         """
-        if self._is_simulated(simulated):
-            frame = frame.assign(simulated=True)
+        frame = self._marked(frame, simulated)
         # Plain LaTeX sets Latin-1, but no Greek. Such a column keeps its name.
         latin = {key: text for key, text in (headings or {}).items() if max(text, default="") < "Ā"}
         headers = latex_headings or {key: figures.latex_cell(text) for key, text in latin.items()}
@@ -144,8 +143,7 @@ class Outputs:
     def save(self, name: str, frame: pd.DataFrame) -> None:
         """Save a table as CSV and LaTeX, without showing it."""
         self._record(f"{name}.csv", f"{name}.tex")
-        marked = frame.assign(simulated=True) if self.simulated else frame
-        figures.save_table(marked, name, folder=self.folder)
+        figures.save_table(self._marked(frame), name, folder=self.folder)
 
     def json(self, name: str, content: Mapping[str, Any]) -> None:
         """Save values, such as a result's ``summary``, as ``name.json``."""
@@ -160,16 +158,17 @@ class Outputs:
             verdict = claim.reproduces
             word = verdict if isinstance(verdict, str) else "yes" if verdict else "no"
             rows.append(asdict(claim) | {"reproduces": word})
-        name, frame = f"{self._name}_claims", pd.DataFrame(rows)
+        name, frame = f"{self._name}_claims", self._marked(pd.DataFrame(rows))
         files = self._record(f"{name}.csv")
-        if self.simulated:
-            frame["simulated"] = True
         write_csv(self.folder / files[0], frame)
         table = html.Table.of(frame, "The paper's results beside ours.", html.CLAIM_HEADINGS)
         display(table, metadata={"nubayes": {"name": name, "files": files, "claims": rows}})
 
     def _is_simulated(self, simulated: bool | None) -> bool:
         return self.simulated if simulated is None else simulated
+
+    def _marked(self, frame: pd.DataFrame, simulated: bool | None = None) -> pd.DataFrame:
+        return frame.assign(simulated=True) if self._is_simulated(simulated) else frame
 
     def _record(self, *files: str) -> tuple[str, ...]:
         """Note that these files belong to this run, and return them."""

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from nubayes.flavor.triangle import FRACTIONS, source_scenarios
-from nubayes.kit.figures import COLORS, plain
+from nubayes.kit.figures import COLORS, plain, shortened
 
 ENERGY_LABEL = r"Neutrino energy $E_\nu$ [TeV]"
 CHANNEL_LABELS = {
@@ -127,10 +127,7 @@ def draw_events(figure: Figure, summaries: pd.DataFrame, joints: Sequence[pd.Dat
         summaries["energy_q50"], rows + _BASELINE, "o", color="black", ms=2.5, label="median, 90%"
     )
     energy.plot(summaries["energy"], rows, "|", color=COLORS[1], ms=8, mew=1.2, label="deposit")
-    names = [
-        name[: _LONGEST_ID - 1] + "…" if len(name) > _LONGEST_ID else name
-        for name in summaries["id"]
-    ]
+    names = [shortened(name, _LONGEST_ID) for name in summaries["id"]]
     labels = [
         plain(" ".join(f"{n}, {t}".split()))
         for n, t in zip(names, summaries["topology"], strict=True)

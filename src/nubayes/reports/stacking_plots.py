@@ -28,7 +28,7 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from scipy.optimize import linear_sum_assignment
 
 from nubayes.arrays import Floats
-from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, Drawn, plain, stamped
+from nubayes.kit.figures import COLORS, COLUMN_WIDTH, PAGE_WIDTH, Drawn, plain, shortened, stamped
 from nubayes.reports.corner import corner_plot
 from nubayes.reports.stacking_text import STATISTICS
 from nubayes.stacking.search.results import StackResult
@@ -111,7 +111,7 @@ def _name_sources(ax: Axes, sources: pd.DataFrame) -> None:
         for name, point, slot in zip(half["name"], points, nearest, strict=True):
             margin = 0.1 if slot % 2 else 0.04
             text = ax.annotate(
-                plain(name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"),
+                plain(shortened(name, _LONGEST_NAME)),
                 point,
                 (slots[slot], 1 + margin if is_north else -margin),
                 textcoords="axes fraction",

@@ -43,13 +43,17 @@ def classical_fit(analysis: Analysis, sky: Sky, statistics: dict[str, float]) ->
 def signal_energies(skies: Skies, signal: Signal) -> SignalEnergies:
     """Return the energies that a signal's events come from."""
     injector, weight = skies.injector(signal), skies.prior.weight
-    median, _ = injector.energy_range(weight, 0.0)
     return SignalEnergies(
         gamma=None if signal.spectrum.points else signal.gamma,
         energy_range_68=injector.energy_range(weight, 0.68),
         energy_range_90=injector.energy_range(weight, 0.90),
-        best_energy_gev=quotable(median),
+        best_energy_gev=_median_energy(skies, signal),
     )
+
+
+def _median_energy(skies: Skies, signal: Signal) -> float:
+    median, _ = skies.injector(signal).energy_range(skies.prior.weight, 0.0)
+    return quotable(median)
 
 
 def quotable(energy: float) -> float:
@@ -59,7 +63,7 @@ def quotable(energy: float) -> float:
 
 def restate(skies: Skies, signal: Signal, flux: float) -> dict[str, float]:
     """Return a flux as ``flux_at_best_energy``, and as its population's ``diffuse_share``."""
-    spectrum, energy = signal.spectrum, signal_energies(skies, signal).best_energy_gev
+    spectrum, energy = signal.spectrum, _median_energy(skies, signal)
     population_flux = flux / (skies.field.sources.completeness or 1.0)
     return {
         "flux_at_best_energy": flux * float(spectrum.shape(energy, signal.gamma)),
