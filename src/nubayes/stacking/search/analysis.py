@@ -16,7 +16,7 @@ from nubayes.data.release import Release
 from nubayes.errors import InputError
 from nubayes.processes import uninterrupted
 from nubayes.stacking.engine.prior import PopulationPrior, Range
-from nubayes.stacking.engine.source_fit.statistic import source_ts
+from nubayes.stacking.engine.source_fit.statistic import Problem, check_device, solve
 from nubayes.stacking.engine.statistics import evaluate
 from nubayes.stacking.model.detector import Detector
 from nubayes.stacking.model.discovery import DiscoveryCount
@@ -27,6 +27,7 @@ from nubayes.stacking.model.sources.reader import read_catalog
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA, Spectrum
 from nubayes.stacking.search import identity
 from nubayes.stacking.search.options import MAX_EVENTS, Options
+from nubayes.stacking.trials.series import LastStep
 from nubayes.stacking.trials.skies import Signal, Skies
 
 #: The statistic that decides each test.
@@ -98,6 +99,13 @@ class Analysis:
         return {k: v for k, v in TESTS.items() if k != "source_fit" or self.options.source_fit}
 
     @property
+    def last_step(self) -> LastStep | None:
+        """The source normalisation, if a GPU fits it. On the CPU each worker fits its own."""
+        if not self.options.source_fit or check_device(self.options.device).type == "cpu":
+            return None
+        return LastStep("source_ts", partial(solve, device=self.options.device))
+
+    @property
     def notes(self) -> list[str]:
         """Sentences that every output carries."""
         notes = [*self.release.notes, *self.catalog.notes]
@@ -136,20 +144,26 @@ class Analysis:
 
     def statistics_of(self, skies: Iterable[Sky]) -> list[dict[str, float]]:
         """Return the `columns` of each sky. Torch fits the source normalisation of all at once."""
-        rows, tables, shares = [], [], []
-        for sky in skies:
-            log_odds, ts, n_s, fitted, converged = evaluate(sky, self.prior)
-            row = {"log_odds": log_odds, "ts": ts, "n_s": n_s, **fitted}
-            rows.append(row | {"source_ts": math.nan, "converged": converged})
-            if self.options.source_fit:
-                parameters = fitted if ts > 0 else self.prior.typical
-                tables.append(sky.table(**parameters))
-                shares.append(self.prior.shares(sky.acceptance(**parameters))[0])
-        if tables:
-            widths = self.prior.widths(self.prior.scatter_dex.low)
-            values = source_ts(tables, shares, widths, self.options.device)
+        rows = self.before_last_step(skies)
+        if self.options.source_fit:
+            values = solve([row["source_ts"] for row in rows], self.options.device)
             for row, value in zip(rows, values.tolist(), strict=True):
                 row["source_ts"] = value
+        return rows
+
+    def before_last_step(self, skies: Iterable[Sky]) -> list[dict[str, Any]]:
+        """Return the `columns` of each sky, with torch's `Problem` in place of ``source_ts``."""
+        rows = []
+        for sky in skies:
+            log_odds, ts, n_s, fitted, converged = evaluate(sky, self.prior)
+            row: dict[str, Any] = {"log_odds": log_odds, "ts": ts, "n_s": n_s, **fitted}
+            row |= {"source_ts": math.nan, "converged": converged}
+            if self.options.source_fit:
+                parameters = fitted if ts > 0 else self.prior.typical
+                shares, _ = self.prior.shares(sky.acceptance(**parameters))
+                widths = self.prior.widths(self.prior.scatter_dex.low)
+                row["source_ts"] = Problem.of(sky.table(**parameters), shares, widths)
+            rows.append(row)
         return rows
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nubayes.arrays import Floats
 from nubayes.processes import uninterrupted
@@ -18,6 +18,24 @@ Outcome = Mapping[str, ArrayLike]
 Columns = dict[str, Floats]
 #: Runs a batch. It gets the runner's context, and a generator for each trial.
 Task = Callable[[Any, Sequence[np.random.Generator]], Iterable[Outcome]]
+#: A flat row for each trial. They hold only numbers once the series' last step is done.
+Rows = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class LastStep:
+    """Work that the runner does in its own process, for many trials at once: that of a GPU.
+
+    Attributes
+    ----------
+    column
+        Here the task leaves an object that knows its ``nbytes``, in place of a number.
+    apply
+        Turns these objects into the numbers, each whatever the others are.
+    """
+
+    column: str
+    apply: Callable[[Sequence[Any]], Floats]
 
 
 @dataclass(frozen=True)
@@ -33,22 +51,25 @@ class Series:
         A trial's outcome may not depend on the others in its batch.
     columns, shape
         The names in each outcome, in the order in which they are stored, and their values' shape.
+    last_step
+        Completes outcomes whose values are single numbers.
     """
 
     name: str
     task: Task
     columns: tuple[str, ...]
     shape: tuple[int, ...] = ()
+    last_step: LastStep | None = None
 
-    def run_batch(self, context: Any, seed: int, trials: Sequence[int]) -> Floats:
-        """Return one flat row of numbers for each of these trials."""
+    def run_batch(self, context: Any, seed: int, trials: Sequence[int]) -> Rows:
+        """Return the task's outcomes for these trials."""
         with uninterrupted():  # Once for the batch, which is cheaper than once for each kernel.
             outcomes = self.task(context, [generator(seed, self.name, trial) for trial in trials])
             rows = [[outcome[name] for name in self.columns] for outcome in outcomes]
-        return np.array(rows, float).reshape(len(trials), -1)
+        return np.array(rows, object if self.last_step else float).reshape(len(trials), -1)
 
     def to_columns(self, rows: Sequence[Floats]) -> Columns:
-        """Return rows of `run_batch` by name."""
+        """Return finished rows by name."""
         table = np.reshape(rows, (len(rows), len(self.columns), *self.shape))
         return dict(zip(self.columns, table.swapaxes(0, 1), strict=True))
 

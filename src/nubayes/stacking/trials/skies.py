@@ -14,7 +14,7 @@ from nubayes.stacking.model.injection import Injector
 from nubayes.stacking.model.sources.spectrum import Spectrum
 from nubayes.stacking.trials.importance import Proposal
 from nubayes.stacking.trials.p_values import NullTrials
-from nubayes.stacking.trials.series import Columns, Outcome, Series
+from nubayes.stacking.trials.series import Columns, LastStep, Outcome, Series
 
 #: A sky, and what its trial records of how it was drawn.
 Drawn = tuple[Sky, dict[str, float]]
@@ -103,8 +103,15 @@ class Search(Protocol):
     def tests(self) -> Mapping[str, str]:
         """For each test that needs a p-value, the name of its statistic."""
 
+    @property
+    def last_step(self) -> LastStep | None:
+        """What its trials leave to the runner's own process."""
+
     def statistics_of(self, skies: Iterable[Sky]) -> list[dict[str, float]]:
         """Return the statistics of each sky of a batch."""
+
+    def before_last_step(self, skies: Iterable[Sky]) -> list[dict[str, Any]]:
+        """Return the same, with the last step's input in its column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,12 +145,14 @@ class Trials:
         return self._run(f"signal {signal} {step} {spread}", draw, ("strength",), count)
 
     def _run(self, name: str, draw: Any, recorded: tuple[str, ...], count: int) -> Columns:
-        series = Series(name, partial(_analyse, draw), self.search.columns + recorded)
-        return self.run(series, count)
+        step = self.search.last_step
+        task = partial(_analyse, draw, step is not None)
+        return self.run(Series(name, task, self.search.columns + recorded, last_step=step), count)
 
 
 def _analyse(
     draw: Callable[[Skies, np.random.Generator], Drawn],
+    has_last_step: bool,
     search: Search,
     rngs: Sequence[np.random.Generator],
 ) -> list[Outcome]:
@@ -156,5 +165,5 @@ def _analyse(
             records.append(record)
             yield sky
 
-    statistics = search.statistics_of(skies())
+    statistics = (search.before_last_step if has_last_step else search.statistics_of)(skies())
     return [found | record for found, record in zip(statistics, records, strict=True)]

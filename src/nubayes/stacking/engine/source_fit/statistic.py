@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +15,27 @@ from nubayes.stacking.engine.table import RatioTable
 #: Pairs and sources fitted at once: what stays in a processor's cache, and what fills a GPU.
 _CHUNK = {"cpu": 100_000, "cuda": 3_000_000}
 _MAX_WIDTH = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One trial's fit, made ready without torch. A worker can send it to the process with a GPU."""
+
+    table: RatioTable
+    shares: Floats  # (sources,)
+    widths: Floats  # (sources,)
+
+    @classmethod
+    def of(cls, table: RatioTable, shares: ArrayLike, widths: ArrayLike) -> Self:
+        """Check the arguments that `source_ts` describes, for one table."""
+        shares = table.per_source("shares", shares, sys.float_info.max)
+        return cls(table, shares, table.per_source("widths", widths, _MAX_WIDTH))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that its arrays take."""
+        fields = (*self.table, *self.table.subtraction, self.shares, self.widths)
+        return sum(field.nbytes for field in fields if isinstance(field, np.ndarray))
 
 
 def source_ts(
@@ -45,21 +67,29 @@ def source_ts(
         Take Eq. 4.3 to the letter. Then `shares` are the median counts and nothing rescales them,
         the penalty has the factor ``1 / n_j``, and the TS is ``2 ln L`` at the fitted counts.
     """
+    share = _for_each_table("shares", shares, len(tables))
+    width = _for_each_table("widths", widths, len(tables))
+    return solve(list(map(Problem.of, tables, share, width)), device, as_printed=as_printed)
+
+
+def solve(problems: Sequence[Problem], device: str = "cpu", *, as_printed: bool = False) -> Floats:
+    """Return each problem's `source_ts`."""
     place = check_device(device)
     from nubayes.stacking.engine.source_fit.batch import Batch
     from nubayes.stacking.engine.source_fit.search import likelihood_at_maximum, maximise
 
-    share = _for_each_table("shares", shares, tables, sys.float_info.max)
-    width = _for_each_table("widths", widths, tables, _MAX_WIDTH)
-    if as_printed:  # The factor 1 / n moves the penalty's centre below the median by width^2.
-        share = [s * np.exp(-0.5 * w**2) for s, w in zip(share, width, strict=True)]
-    ts = np.zeros(len(tables))
-    fitted = np.flatnonzero([s @ t.exposure > 0 for t, s in zip(tables, share, strict=True)])
-    sizes = np.cumsum([len(tables[k].ratio) + tables[k].n_sources for k in fitted.tolist()])
+    # As printed, the factor 1 / n moves the penalty's centre below the median by width^2.
+    parts = [
+        (p.table, p.shares * np.exp(-0.5 * p.widths**2) if as_printed else p.shares, p.widths)
+        for p in problems
+    ]
+    ts = np.zeros(len(parts))
+    fitted = np.flatnonzero([shares @ table.exposure > 0 for table, shares, _ in parts])
+    sizes = np.cumsum([len(parts[k][0].ratio) + len(parts[k][1]) for k in fitted.tolist()])
     chunk_starts = np.flatnonzero(np.diff(sizes // _CHUNK[place.type])) + 1
     for chunk in np.split(fitted, chunk_starts):
         if len(chunk):
-            batch = Batch.join([(tables[k], share[k], width[k]) for k in chunk], place)
+            batch = Batch.join([parts[k] for k in chunk], place)
             best = likelihood_at_maximum(batch) if as_printed else maximise(batch)
             ts[chunk] = 2 * best.cpu().numpy()
     return ts
@@ -83,13 +113,11 @@ def check_device(device: str) -> Any:
     return torch.device("cuda", int(number or 0))
 
 
-def _for_each_table(
-    name: str, values: Any, tables: Sequence[RatioTable], most: float
-) -> list[Floats]:
-    """Return an array for each table, from a list of them, or from one array or number."""
+def _for_each_table(name: str, values: Any, count: int) -> Sequence[ArrayLike]:
+    """Return values for each of `count` tables, from a list of arrays, or one array or number."""
     is_list = isinstance(values, list | tuple) or np.ndim(values) > 1
     is_list_of_arrays = is_list and len(values) > 0 and np.ndim(values[0]) > 0
-    each = values if is_list_of_arrays else [values] * len(tables)
-    if len(each) != len(tables):
-        raise InputError(f"{name} has {len(each)} arrays for {len(tables)} tables.")
-    return [table.per_source(name, own, most) for table, own in zip(tables, each, strict=True)]
+    each = values if is_list_of_arrays else [values] * count
+    if len(each) != count:
+        raise InputError(f"{name} has {len(each)} arrays for {count} tables.")
+    return each
