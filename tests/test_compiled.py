@@ -1,5 +1,6 @@
 """Machine code and saved trials follow their source, and Ctrl-C does not crash a kernel."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -7,10 +8,12 @@ import sys
 from pathlib import Path
 
 import grimp
+import numba
 import pytest
 
 import nubayes
 from nubayes import source
+from nubayes.compiled import inner_kernel, watching_compiler
 
 PROBE = {
     "sizes.py": "RINGS = 3\n\nclass Grid:\n    cells = 10\n",
@@ -57,6 +60,52 @@ def test_a_kernel_is_compiled_anew_only_when_something_that_it_imports_changes(c
     assert printed(copy, script) == ["14", "0"]
     edit(copy / "sizes.py", "cells = 10", "cells = 20")
     assert printed(copy, script) == ["24", "0"]
+
+
+@inner_kernel
+def plus(a, b):
+    return a + b
+
+
+@pytest.mark.slow
+def test_the_first_run_alone_says_what_it_compiles(copy):
+    (copy / "probe.py").write_text("""
+from nubayes.compiled import inner_kernel, kernel, watching_compiler
+from nubayes.kit.progress import progress_bar
+
+@inner_kernel
+def part():
+    return 1
+
+@kernel
+def whole():
+    return max(part(), 0)
+
+def run():
+    with progress_bar("Trials") as progress, watching_compiler(progress):
+        whole()
+""")
+    script = "import sys; sys.stderr = sys.stdout; from nubayes.probe import run; run()"
+    said = "Compiling, on first use only:"
+    assert " ".join(printed(copy, script)) == f"{said} 0/1 probe.whole {said} 2/2"
+    assert printed(copy, script) == []
+
+
+def test_constant_arguments_share_one_compilation():
+    seen = []
+    total = numba.njit(lambda n: plus(n, 1) + plus(n, 2) + plus(n, n))
+    with watching_compiler(lambda *report: seen.append(report)):
+        assert total(10) == 43
+    assert [(done, begun, name) for done, begun, _, name in seen] == [
+        (0, 1, "test_compiled.plus"),
+        (1, 1, ""),
+    ]
+    assert gc.isenabled()
+
+
+def test_python_cannot_call_an_inner_kernel():
+    with pytest.raises(TypeError, match="Only kernels can call plus"):
+        plus(1, 2)
 
 
 def test_every_import_that_another_program_finds_is_followed():

@@ -1,5 +1,6 @@
 """How processes end: Ctrl-C at a safe moment, and whether another process is gone."""
 
+import gc
 import signal
 import threading
 from collections.abc import Iterator
@@ -32,6 +33,18 @@ def uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler or signal.SIG_DFL)
         if pressed:
             signal.raise_signal(signal.SIGINT)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which takes a fifth of the time of importing and compiling."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def is_running(pid: int) -> bool:

@@ -68,7 +68,10 @@ def test_every_file_of_simulated_events_says_so(simulated):
 def test_progress_shows_but_leaves_nothing_for_nbval(tmp_path):
     source = (
         "import random, time\n"
+        "from nubayes.kit.outputs import Outputs\n"
         "from nubayes.kit.progress import tracked\n"
+        "from nubayes.stacking.engine.simd import exp\n"
+        "exp.compile('(float64,)')\n"
         "for _ in tracked(range(random.randrange(3, 30)), 'Trials'): time.sleep(0.02)\n"
         "print('done')"
     )
@@ -82,6 +85,7 @@ def test_progress_shows_but_leaves_nothing_for_nbval(tmp_path):
 
     Watched(notebook).execute()
     assert any("░ Trials: 0 of" in text for text in shown)
+    assert any(text.endswith("on first use only simd.exp") for text in shown)
     assert "Trials" not in json.dumps(notebook.cells[0].outputs)
     nbformat.write(notebook, tmp_path / "bars.ipynb")
     nbval = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "bars.ipynb"]

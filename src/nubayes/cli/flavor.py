@@ -49,6 +49,7 @@ def flavor(
       nubayes flavor list.csv --out run --topology shape --energy-unit GeV --angle-unit rad
     """
     from nubayes import source
+    from nubayes.compiled import watching_compiler
     from nubayes.flavor.posterior import resolve
     from nubayes.io.output import result_folder
     from nubayes.kit.progress import progress_bar
@@ -66,7 +67,7 @@ def flavor(
     with result_folder(
         out, identity | code, overwrite, inputs=[events], effort={"report": report}
     ) as folder:
-        with progress_bar("Events") as progress:
+        with progress_bar("Events") as progress, watching_compiler(progress):
             result = library.analyse(listed, chosen, options, progress=progress)
         _write(folder, result, identity, report=report)
     _print(result)

@@ -56,14 +56,27 @@ class Job:
 
     @contextmanager
     def running(
+        self, command: str, options: Seeded, tables: list[str]
+    ) -> Iterator[tuple["Analysis", Path, Resources]]:
+        """Yield the analysis, a folder for its result, and the resources. Progress is shown."""
+        from nubayes.compiled import watching_compiler
+        from nubayes.kit.progress import progress_bar
+
+        store = self.resources.store or self.out / TRIALS_FILE
+        with progress_bar("Trials") as progress, watching_compiler(progress):
+            analysis = self.analysis()
+            with self._folder(command, analysis, options, tables) as folder:
+                yield analysis, folder, replace(self.resources, store=store, progress=progress)
+
+    @contextmanager
+    def _folder(
         self, command: str, analysis: "Analysis", options: Seeded, tables: list[str]
-    ) -> Iterator[tuple[Path, Resources]]:
-        """Yield a folder for the result, which moves to ``out`` at the end, and the resources.
+    ) -> Iterator[Path]:
+        """Yield a folder that moves to ``out`` at the end.
 
         Unasked, it replaces only a result of the same analysis that is nowhere more refined.
         """
         from nubayes.io.output import REPORT, RESULT, result_folder
-        from nubayes.kit.progress import progress_bar
         from nubayes.stacking.search.identity import identity
 
         search = {"command": command, "completeness": self.columns.completeness, **asdict(options)}
@@ -74,14 +87,10 @@ class Job:
             effort["precision"] = 1 / effort["precision"]
         names = [RESULT, *tables, REPORT] if self.report else [RESULT, *tables]
         inputs = [path for path in (self.catalog, self.spectrum) if path]
-        store = self.resources.store or self.out / TRIALS_FILE
-        with (
-            result_folder(
-                self.out, search, self.overwrite, names=names, inputs=inputs, effort=effort
-            ) as folder,
-            progress_bar("Trials") as progress,
-        ):
-            yield folder, replace(self.resources, store=store, progress=progress)
+        with result_folder(
+            self.out, search, self.overwrite, names=names, inputs=inputs, effort=effort
+        ) as folder:
+            yield folder
             if effort["trials"] is None:  # The search chose. A scan counts them for each source.
                 summary = json.loads((folder / RESULT).read_bytes())
                 effort["trials"] = summary["trials"] // summary.get("searched", 1)

@@ -25,8 +25,8 @@ def stack(job: Job, options: StackOptions) -> None:
     from nubayes.io.output import REPORT, RESULT, write_csv, write_json
     from nubayes.reports.stacking_text import stack_lines
 
-    analysis, files = job.analysis(), ["sources.csv", "events.csv"]
-    with job.running("stack", analysis, options, files) as (folder, resources):
+    files = ["sources.csv", "events.csv"]
+    with job.running("stack", options, files) as (analysis, folder, resources):
         result = stacking.stack(analysis, resources=resources, **asdict(options))
         write_csv(folder / "sources.csv", result.sources)
         write_csv(folder / "events.csv", result.events)
@@ -49,8 +49,8 @@ def sensitivity(job: Job, options: SensitivityOptions) -> None:
     from nubayes.io.output import REPORT, RESULT, write_csv, write_json
     from nubayes.reports.stacking_text import sensitivity_lines
 
-    analysis, files = job.analysis(), ["differential.csv"] if options.differential else []
-    with job.running("sensitivity", analysis, options, files) as (folder, resources):
+    files = ["differential.csv"] if options.differential else []
+    with job.running("sensitivity", options, files) as (analysis, folder, resources):
         result = stacking.sensitivity(analysis, resources=resources, **asdict(options))
         if options.differential:
             write_csv(folder / "differential.csv", result.differential)
@@ -73,8 +73,7 @@ def scan(job: Job, options: CalibrationOptions) -> None:
     from nubayes.io.output import REPORT, RESULT, write_csv, write_json
     from nubayes.reports.stacking_text import scan_lines
 
-    analysis = job.analysis()
-    with job.running("scan", analysis, options, ["sources.csv"]) as (folder, resources):
+    with job.running("scan", options, ["sources.csv"]) as (analysis, folder, resources):
         result = stacking.scan(analysis, resources=resources, **asdict(options))
         write_csv(folder / "sources.csv", result.sources)
         write_json(folder / RESULT, result.summary)

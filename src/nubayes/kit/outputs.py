@@ -11,15 +11,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 
 from nubayes.io.output import jsonable, write_csv, write_json
-from nubayes.kit import MANAGED_VARIABLE, figures, html
+from nubayes.kit import MANAGED_VARIABLE, figures, html, progress
 
 _RECORD, _RECORD_FORMAT = "run.json", 1
 _LONGEST_STUDY = 60
+
+# Every notebook imports this module before it computes. Nobody watches those that nubayes runs.
+if get_ipython() and MANAGED_VARIABLE not in os.environ:
+    progress.show_compiling()
 
 
 @dataclass(frozen=True)

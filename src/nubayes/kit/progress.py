@@ -25,10 +25,10 @@ Item = TypeVar("Item")
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[..., None]]:
-    """Yield a ``callback(done, total, description)`` that shows progress on standard error.
+    """Yield a ``callback(done, total, description, detail)`` that shows progress on standard error.
 
     A terminal gets a live bar for each description. A log file gets a line now and then, and one at
-    the end.
+    the end. A first line with a detail is logged at once.
     """
     console = Console(stderr=True, force_jupyter=False)
     bar = Progress(
@@ -37,6 +37,7 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
         MofNCompleteColumn(),
         TimeElapsedColumn(),
         TimeRemainingColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
         console=console,
         disable=not console.is_terminal,
     )
@@ -49,14 +50,16 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
             print(line, file=sys.stderr, flush=True)
         unlogged.clear()
 
-    def update(done: int, total: int, description: str = description) -> None:
+    def update(done: int, total: int, description: str = description, detail: str = "") -> None:
         nonlocal logged_at
-        if description not in tasks:
-            tasks[description] = bar.add_task(description)
-        bar.update(tasks[description], completed=done, total=total)
+        is_news = description not in tasks
+        if is_news:
+            tasks[description] = bar.add_task(description, detail=detail)
+        bar.update(tasks[description], completed=done, total=total, detail=detail)
         if bar.disable:
-            unlogged[description] = f"{description}: {done}/{total}"
-            if time.monotonic() - logged_at > _SECONDS_BETWEEN_LOG_LINES:
+            unlogged[description] = f"{description}: {done}/{total} {detail}".rstrip()
+            is_due = time.monotonic() - logged_at > _SECONDS_BETWEEN_LOG_LINES
+            if is_due or (is_news and detail):
                 logged_at = time.monotonic()
                 log()
 
@@ -77,7 +80,7 @@ class _CellBars:
         self.output: Any = None
         self.drawn_at = 0.0
 
-    def update(self, done: int, total: int, description: str) -> None:
+    def update(self, done: int, total: int, description: str, detail: str = "") -> None:
         from IPython.core.getipython import get_ipython
         from IPython.display import display
 
@@ -90,7 +93,7 @@ class _CellBars:
         is_news = description not in self.lines or done == total
         bar = ("█" * (_BAR_LENGTH * done // max(total, 1))).ljust(_BAR_LENGTH, "░")
         count = f": {done:,} of {total:,}" if total > 1 else ""
-        self.lines[description] = f"{bar} {description}{count}"
+        self.lines[description] = f"{bar} {description}{count} {detail}".rstrip()
         if is_due or is_news:
             self.drawn_at = time.monotonic()
             self.output.update({"text/plain": "\n".join(self.lines.values())}, raw=True)
@@ -110,6 +113,15 @@ def show_progress(done: int, total: int, description: str = "Done") -> None:
     Pass it as ``Resources(progress=show_progress)``. Outside a notebook it does nothing.
     """
     _CELL_BARS.update(done, total, description)
+
+
+def show_compiling() -> None:
+    """From now on, show below a notebook's running cell which kernel is being compiled."""
+    from numba.core import event
+
+    from nubayes.compiled import COMPILING, CompilerWatch
+
+    event.register(COMPILING, CompilerWatch(_CELL_BARS.update))
 
 
 def tracked(items: Collection[Item], description: str) -> Iterator[Item]:

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nubayes.arrays import Floats, Indices, Singles
-from nubayes.compiled import kernel
-from nubayes.stacking.engine.likelihood import event_terms, sum_logs, zone_totals
+from nubayes.compiled import inner_kernel, kernel
+from nubayes.stacking.engine.likelihood import dot, event_terms, sum_logs, zone_totals
 from nubayes.stacking.engine.quadrature import marginalise, mean_without, new_workspace
 from nubayes.stacking.engine.simd import exp, unsigned
 from nubayes.stacking.engine.table import RatioTable
@@ -53,15 +53,18 @@ def start_messages(table: RatioTable, centre: Floats, width: Floats, log_scale: 
     otherwise from about one event above its prior median.
     """
     n_sources = len(centre)
-    longest = np.max(table.start[1:] - table.start[:-1])
+    longest = 0
+    for j in range(n_sources):
+        longest = max(longest, table.start[j + 1] - table.start[j])
     claim, mean = np.empty(len(table.ratio), np.float32), np.empty(n_sources)
     seen, work, priority = np.empty(longest), new_workspace(), np.zeros(n_sources)
+    elasticity, order, scale = np.empty(n_sources), np.empty(n_sources, np.int32), np.empty(1)
     for j in range(n_sources):
         first, size = table.start[j], table.start[j + 1] - table.start[j]
         median = exp(centre[j] + log_scale)
         prior_mean = median * exp(0.5 * width[j] ** 2)
         mean[j] = median + (prior_mean - median) / (1 + prior_mean)
-        strong_events = 0.0
+        elasticity[j], strong_events = 1.0, 0.0
         for p in range(size):
             seen[p] = table.ratio[first + p]
             claim[first + p] = mean[j] * seen[p]
@@ -70,17 +73,33 @@ def start_messages(table: RatioTable, centre: Floats, width: Floats, log_scale: 
             alone = marginalise(
                 seen[:size], table.exposure[j], centre[j] + log_scale, width[j], work
             )
-            priority[j] = -alone.log_z if alone.log_z > _BRIGHT else 0.0
-    bright = np.flatnonzero(priority)
-    order = np.concatenate((bright[np.argsort(priority[bright])], np.flatnonzero(priority == 0)))
-    scale = np.full(1, log_scale)
-    return Messages(claim, mean, np.ones(n_sources), order.astype(np.int32), scale, seen, work)
+            priority[j] = alone.log_z if alone.log_z > _BRIGHT else 0.0
+    _rank(priority, order)
+    scale[0] = log_scale
+    return Messages(claim, mean, elasticity, order, scale, seen, work)
 
 
-@kernel
-def _rescale(table: RatioTable, state: Messages, log_scale: float) -> Floats:
-    """Carry the messages over to another normalisation, and return each event's signal term."""
-    signal = np.zeros(len(table.subtraction.event_class))
+@inner_kernel
+def _rank(priority: Floats, order: Indices) -> None:
+    """Fill `order` with the sources by falling priority. Few have any, so insertion serves."""
+    size = 0
+    for j in range(len(priority)):
+        if priority[j] > 0:
+            place = size
+            while place > 0 and priority[order[place - 1]] < priority[j]:
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = j
+            size += 1
+    for j in range(len(priority)):
+        if priority[j] == 0:
+            order[size] = j
+            size += 1
+
+
+@inner_kernel
+def _rescale(table: RatioTable, state: Messages, log_scale: float, signal: Floats) -> None:
+    """Carry the messages over to another normalisation, and add them to the events' `signal`."""
     for j in range(len(state.mean)):
         growth = exp(min(max(state.elasticity[j], 0.0), 1.0) * (log_scale - state.log_scale[0]))
         state.mean[j] *= growth
@@ -90,7 +109,6 @@ def _rescale(table: RatioTable, state: Messages, log_scale: float) -> Floats:
             claims[p] *= growth
             signal[unsigned(events[p])] += claims[p]
     state.log_scale[0] = log_scale
-    return signal
 
 
 @kernel
@@ -110,13 +128,16 @@ def propagate(
     The sweeps stop early once ln Z is certain to lie below `negligible`.
     """
     subtraction = table.subtraction
-    signal = _rescale(table, state, log_scale)
-    factor, totals = np.empty(len(signal)), zone_totals(subtraction, state.mean)
+    signal = np.zeros(len(subtraction.event_class))
+    _rescale(table, state, log_scale, signal)
+    factor, before = np.empty(len(signal)), np.empty(len(signal))
+    totals = zone_totals(subtraction, state.mean)
     _, zone_slopes = event_terms(subtraction, totals, signal, factor)
     log_z = slope = 0.0
-    damping, last_miss = np.ones(len(totals)), np.zeros(len(totals))
+    halvings, last_miss = np.zeros(len(totals)), np.zeros(len(totals))
     for _ in range(_MAX_SWEEPS):
-        before = factor.copy()
+        for i in range(len(signal)):
+            before[i] = factor[i]
         log_z, slope, own_change = _sweep(
             table, centre, width, log_scale, state, zone_slopes, signal, factor
         )
@@ -127,21 +148,23 @@ def propagate(
             change += (step / max(factor[i], before[i])) ** 2
         new_totals = zone_totals(subtraction, state.mean)
         value, new_slopes = event_terms(subtraction, new_totals, signal, factor)
-        log_z += value - (zone_slopes * new_totals).sum()
+        log_z += value - dot(zone_slopes, new_totals)
         # The second-order error: products of the changes of two sources that share an event or a
         # zone.
-        miss = new_slopes - zone_slopes
-        through_zones = np.abs(miss * (new_totals - totals)).sum()
-        error = abs(change - own_change) + through_zones
-        # A zone whose slope swings to and fro takes smaller steps.
-        damping[miss * last_miss < -0.25 * last_miss**2] *= 0.5
-        totals, zone_slopes, last_miss = new_totals, zone_slopes + damping * miss, miss
+        error = abs(change - own_change)
+        for z in range(len(totals)):
+            miss = new_slopes[z] - zone_slopes[z]
+            error += abs(miss * (new_totals[z] - totals[z]))
+            # A zone whose slope swings to and fro takes smaller steps.
+            halvings[z] += miss * last_miss[z] < -0.25 * last_miss[z] ** 2
+            zone_slopes[z] += 0.5 ** halvings[z] * miss
+            totals[z], last_miss[z] = new_totals[z], miss
         if 0.5 * error < tolerance or log_z + 10 * error < negligible:
             return log_z, slope, True
     return log_z, slope, False
 
 
-@kernel
+@inner_kernel
 def _sweep(
     table: RatioTable,
     centre: Floats,

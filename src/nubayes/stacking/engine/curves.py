@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nubayes.arrays import Floats
-from nubayes.compiled import kernel
+from nubayes.compiled import inline_kernel, inner_kernel, kernel
 from nubayes.stacking.engine.simd import exp
 
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(12)
@@ -18,36 +18,38 @@ _TIE = 1e-6
 _STEEP = 60.0  # One Gauss-Legendre rule follows a change of f up to this size.
 
 
-@kernel
-def _newton_form(
-    x: Floats, f: Floats, slopes: Floats, left: int, knots: Floats, coefficients: Floats
-) -> int:
-    """Fill the divided differences around one interval, nearest nodes first. Return how many."""
+@inner_kernel
+def _newton_form(x: Floats, f: Floats, slopes: Floats, left: int, form: Floats) -> int:
+    """Find the divided differences around one interval, nearest nodes first. Return how many.
+
+    The rows of `form` receive the knots, the coefficients and the slopes at the knots.
+    """
+    knots, coefficients, knot_slopes = form[0], form[1], form[2]
     repeats = 2 if len(slopes) else 1
-    source = np.empty(_TERMS, np.int64)
     terms, below, above = 0, left, left + 1
     middle = 0.5 * (x[left] + x[left + 1]) - _TIE * (x[left + 1] - x[left])
     while terms < _TERMS and (below >= 0 or above < len(x)):
         downward = above == len(x) or (below >= 0 and middle - x[below] <= x[above] - middle)
+        node = below if downward else above
         for _ in range(repeats):
-            source[terms] = below if downward else above
-            knots[terms], coefficients[terms] = x[source[terms]], f[source[terms]]
+            knots[terms], coefficients[terms] = x[node], f[node]
+            knot_slopes[terms] = slopes[node] if len(slopes) else 0.0
             terms += 1
         below, above = (below - 1, above) if downward else (below, above + 1)
     for order in range(1, terms):
         for k in range(terms - 1, order - 1, -1):
             gap = knots[k] - knots[k - order]
             coefficients[k] = (
-                slopes[source[k]] if gap == 0 else (coefficients[k] - coefficients[k - 1]) / gap
+                knot_slopes[k] if gap == 0 else (coefficients[k] - coefficients[k - 1]) / gap
             )
     return terms
 
 
-@kernel(inline="always")
-def _polynomial(knots: Floats, coefficients: Floats, terms: int, at: float) -> float:
-    value = coefficients[terms - 1]
+@inline_kernel
+def _polynomial(form: Floats, terms: int, at: float) -> float:
+    value = form[1, terms - 1]
     for k in range(terms - 2, -1, -1):
-        value = coefficients[k] + (at - knots[k]) * value
+        value = form[1, k] + (at - form[0, k]) * value
     return float(value)
 
 
@@ -61,21 +63,20 @@ def integrate_exp(
     ascending nodes `x`, using `slopes` unless that array is empty. The error is judged from the
     difference to local cubics.
     """
-    knots, coefficients = np.empty(_TERMS), np.empty(_TERMS)
-    intervals = len(x) - 1
-    log_mass, log_error = np.empty(intervals), np.empty(intervals)
+    form, intervals = np.empty((3, _TERMS)), len(x) - 1
+    log_mass, errors, most = np.empty(intervals), np.empty(intervals), -math.inf
     for left in range(intervals):
-        terms, span = _newton_form(x, f, slopes, left, knots, coefficients), x[left + 1] - x[left]
+        terms, span = _newton_form(x, f, slopes, left, form), x[left + 1] - x[left]
         ends = max(f[left], f[left + 1])
-        middle = _polynomial(knots, coefficients, terms, x[left] + 0.5 * span)
+        middle = _polynomial(form, terms, x[left] + 0.5 * span)
         change = abs(f[left + 1] - f[left]) + 4 * abs(middle - 0.5 * (f[left] + f[left + 1]))
         pieces = int(min(1 + change / _STEEP, _MAX_PIECES))
         top, mass, error = ends, 0.0, 1e-300  # Both sums are in units of exp(top).
         for piece in range(pieces):
             for k in range(len(_POINTS)):
                 at = x[left] + span * (piece + _POINTS[k]) / pieces
-                fine = _polynomial(knots, coefficients, terms, at)
-                coarse = _polynomial(knots, coefficients, min(terms, _COARSE_TERMS), at)
+                fine = _polynomial(form, terms, at)
+                coarse = _polynomial(form, min(terms, _COARSE_TERMS), at)
                 highest = max(fine, coarse)
                 if highest > top:
                     shrink = exp(top - highest)
@@ -84,17 +85,23 @@ def integrate_exp(
                 weight /= 1 + (at / knee) ** 4
                 mass += weight * exp(fine - top)
                 error += weight * exp(highest - top) * min(abs(fine - coarse), 1.0)
-        log_mass[left], log_error[left] = top + math.log(mass), top + math.log(error)
-    total = log_mass.max() + math.log(np.exp(log_mass - log_mass.max()).sum())
-    return total, np.exp(np.minimum(log_error - total, 600.0))
+        log_mass[left], errors[left] = top + math.log(mass), top + math.log(error)
+        most = max(most, log_mass[left])
+    mass = 0.0
+    for left in range(intervals):
+        mass += math.exp(log_mass[left] - most)
+    total = most + math.log(mass)
+    for left in range(intervals):
+        errors[left] = math.exp(min(errors[left] - total, 600.0))
+    return total, errors
 
 
 @kernel
 def interpolate(x: Floats, f: Floats, slopes: Floats, at: Floats) -> Floats:
     """Return the interpolant of `integrate_exp` at points within the nodes' range."""
-    knots, coefficients, values = np.empty(_TERMS), np.empty(_TERMS), np.empty(len(at))
+    form, values = np.empty((3, _TERMS)), np.empty(len(at))
     for k in range(len(at)):
         left = min(max(np.searchsorted(x, at[k]) - 1, 0), len(x) - 2)
-        terms = _newton_form(x, f, slopes, left, knots, coefficients)
-        values[k] = _polynomial(knots, coefficients, terms, at[k])
+        terms = _newton_form(x, f, slopes, left, form)
+        values[k] = _polynomial(form, terms, at[k])
     return values

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nubayes.arrays import Floats
-from nubayes.compiled import kernel
+from nubayes.compiled import inline_kernel, kernel
 from nubayes.stacking.engine.simd import log, unsigned
 from nubayes.stacking.engine.table import RatioTable, Subtraction
 
@@ -29,7 +29,7 @@ class Fit(NamedTuple):
     ts: float
 
 
-@kernel(inline="always")
+@inline_kernel
 def background_share(signal_share: float) -> tuple[float, float]:
     """Return ``b = 1 - signal_share``, kept positive, and minus its derivative."""
     span = 1 - _KNEE - _FLOOR
@@ -74,7 +74,9 @@ def event_terms(
     for c in range(n_classes):
         b[c], steepness[c] = background_share(b[c])
     # Events that are in no pair count too: each has the factor b of its class.
-    unpaired, slope = subtraction.observed.copy(), subtraction.expected.copy()
+    unpaired, slope = np.empty(n_classes), np.empty(n_classes)
+    for c in range(n_classes):
+        unpaired[c], slope[c] = subtraction.observed[c], subtraction.expected[c]
     for i in range(len(signal)):
         c = unsigned(subtraction.event_class[i])
         factor[i] = b[c] + signal[i]
@@ -85,13 +87,23 @@ def event_terms(
     for c in range(n_classes):
         slope[c] = (slope[c] - unpaired[c] / b[c]) * steepness[c] * subtraction.share[c]
         class_terms[c] = unpaired[c] * log(b[c]) + subtraction.expected[c] * (1 - b[c])
-    slopes = np.zeros(subtraction.n_zones)
+    value, slopes = 0.0, np.zeros(subtraction.n_zones)
     for c in range(n_classes):
+        value += class_terms[c]
         slopes[unsigned(subtraction.class_zone[c])] += slope[c]
-    return sum_logs(factor) + class_terms.sum(), slopes
+    return sum_logs(factor) + value, slopes
 
 
-@kernel
+@inline_kernel
+def dot(a: Floats, b: Floats) -> float:
+    """Return ``sum(a * b)``."""
+    total = 0.0
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@kernel(_nrt=False)
 def sum_logs(values: Floats) -> float:
     """Return ``sum(ln(values))`` for values between 1e-35 and 1e35, with one logarithm in eight."""
     total, whole = 0.0, len(values) // 8 * 8
@@ -110,7 +122,7 @@ def log_likelihood(table: RatioTable, counts: Floats) -> float:
     value, _ = event_terms(
         table.subtraction, zone_totals(table.subtraction, counts), signal, signal
     )
-    return float(value - (table.exposure * counts).sum())
+    return value - dot(table.exposure, counts)
 
 
 @kernel
@@ -121,14 +133,18 @@ def fit_total(table: RatioTable, shares: Floats) -> Fit:
     A deficit gives exactly ``n_s = 0`` and ``TS = 0``.
     """
     signal, totals = add_signal(table, shares), zone_totals(table.subtraction, shares)
-    exposure = (table.exposure * shares).sum()
-    factor = np.empty(len(signal))
+    exposure = dot(table.exposure, shares)
+    factor, scaled_totals = np.empty(len(signal)), np.empty(len(totals))
     low, high = 0.0, _MAX_EVENTS
     n = value = last_n = last_miss = 0.0
     for step in range(_MAX_STEPS):
-        value, slopes = event_terms(table.subtraction, n * totals, n * signal, factor)
+        for zone in range(len(totals)):
+            scaled_totals[zone] = n * totals[zone]
+        for i in range(len(signal)):
+            factor[i] = n * signal[i]
+        value, slopes = event_terms(table.subtraction, scaled_totals, factor, factor)
         value -= n * exposure
-        gain, curvature = (slopes * totals).sum(), 0.0
+        gain, curvature = dot(slopes, totals), 0.0
         for i in range(len(signal)):
             weight = signal[i] / factor[i]
             gain += weight

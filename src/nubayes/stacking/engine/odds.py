@@ -156,10 +156,13 @@ def integrate_scale(
     root, log_z, slope = np.zeros(_MAX_NODES), np.zeros(_MAX_NODES), np.zeros(_MAX_NODES)
     end, knee = (math.inf, math.sqrt(scale)) if half_cauchy else (math.sqrt(scale), math.inf)
     log_norm = math.log(2 / math.pi if half_cauchy else power) - power * math.log(scale)
+    events_per_scale, has_scatter = 0.0, False
+    for j in range(len(centre)):
+        events_per_scale += math.exp(centre[j] + 0.25 * width[j] ** 2)
+        has_scatter |= width[j] > 0
     # One source, or sources without scatter, give ln Z a single peak.
-    gain = possible_gain(table, centre) if len(centre) > 1 and width.max() > 0 else 0.0
+    gain = possible_gain(table, centre) if len(centre) > 1 and has_scatter else 0.0
     # The first node expects 0.6 sqrt(sources) events: less than a search can notice.
-    events_per_scale = np.exp(centre + 0.25 * width**2).sum()
     at = math.sqrt(min(0.6 * math.sqrt(len(centre)) / events_per_scale, scale / 4))
     state = start_messages(table, centre, width, 2 * math.log(at))
     size, place, best, marching, converged = 1, 1, -math.inf, True, True
@@ -171,9 +174,9 @@ def integrate_scale(
             table, centre, width, log_scale, state, tolerance / 4, negligible
         )
         converged &= settled
-        for array, item in ((root, at), (log_z, value), (slope, 2 * gradient / at)):
-            array[place + 1 : size + 1] = array[place:size].copy()
-            array[place] = item
+        for k in range(size, place, -1):
+            root[k], log_z[k], slope[k] = root[k - 1], log_z[k - 1], slope[k - 1]
+        root[place], log_z[place], slope[place] = at, value, 2 * gradient / at
         size += 1
         height = value + log_prior
         best = max(best, height)
@@ -188,10 +191,14 @@ def integrate_scale(
             continue
         converged, marching = converged and not marching, False
         total, errors = integrate_exp(root[:size], log_z[:size], slope[:size], 2 * power - 1, knee)
-        is_precise = errors.sum() < 0.4 * tolerance
+        error, worst = 0.0, 0
+        for k in range(len(errors)):
+            error += errors[k]
+            worst = k if errors[k] > errors[worst] else worst
+        is_precise = error < 0.4 * tolerance
         if is_precise or size == _MAX_NODES:
             total += math.log(2) + log_norm
             converged &= is_precise
             return ScaleScan(total, root[:size], log_z[:size], slope[:size], power, converged)
-        place = int(np.argmax(errors)) + 1
+        place = worst + 1
         at = 0.5 * (root[place - 1] + root[place])

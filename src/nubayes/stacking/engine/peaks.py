@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from nubayes.arrays import Floats
-from nubayes.compiled import kernel
-from nubayes.stacking.engine.likelihood import sum_logs
+from nubayes.compiled import inner_kernel, kernel
+from nubayes.stacking.engine.simd import log
 from nubayes.stacking.engine.table import RatioTable
 
 _GROUP_WIDTH = 2.0  # In ln n: sources whose medians are this close light up together.
@@ -22,27 +22,29 @@ def possible_gain(table: RatioTable, centre: Floats) -> float:
 
     Among n sources, chance lets some gain up to ln n each. Only the excess over that counts.
     """
-    fainter, chance = centre.max() - centre, math.log(len(centre))
-    group = (fainter / _GROUP_WIDTH).astype(np.int64)
-    order, ratios = np.argsort(group, kind="mergesort"), np.empty(len(table.ratio))
-    gain = exposure = 0.0
-    size = 0
-    for place, j in enumerate(order):
-        own = table.ratio[table.start[j] : table.start[j + 1]]
-        median = math.exp(_GROUP_WIDTH * group[j] - fainter[j])
-        first, size = size, size + len(own)
-        for p in range(len(own)):
-            ratios[first + p] = median * own[p]
-        exposure += median * table.exposure[j]
-        alone = _best_gain(ratios[first:size], median * table.exposure[j], chance)
-        gain += max(alone - chance, 0.0)
-        if place == len(order) - 1 or group[order[place + 1]] != group[j]:
-            gain += _best_gain(ratios[:size], exposure, 0.0)
-            exposure, size = 0.0, 0
+    brightest, faintest, chance = -math.inf, math.inf, math.log(len(centre))
+    for j in range(len(centre)):
+        brightest, faintest = max(brightest, centre[j]), min(faintest, centre[j])
+    ratios, gain = np.empty(len(table.ratio)), 0.0
+    for group in range(int((brightest - faintest) / _GROUP_WIDTH) + 1):
+        exposure, size = 0.0, 0
+        for j in range(len(centre)):
+            fainter = brightest - centre[j]
+            if int(fainter / _GROUP_WIDTH) != group:
+                continue
+            own = table.ratio[table.start[j] : table.start[j + 1]]
+            median = math.exp(_GROUP_WIDTH * group - fainter)
+            first, size = size, size + len(own)
+            for p in range(len(own)):
+                ratios[first + p] = median * own[p]
+            exposure += median * table.exposure[j]
+            alone = _best_gain(ratios[first:size], median * table.exposure[j], chance)
+            gain += max(alone - chance, 0.0)
+        gain += _best_gain(ratios[:size], exposure, 0.0)
     return gain
 
 
-@kernel
+@inner_kernel
 def _best_gain(ratios: Floats, exposure: float, wanted: float) -> float:
     """Return about the maximum of ``sum_i ln(1 + n r_i) - exposure n``; 0 if below `wanted`."""
     n, first_slope = 0.0, 0.0
@@ -57,4 +59,9 @@ def _best_gain(ratios: Floats, exposure: float, wanted: float) -> float:
         n += step
         if not step > 0.1 * n:
             break
-    return sum_logs(1 + n * ratios) - exposure * n if n * first_slope > wanted else 0.0
+    if not n * first_slope > wanted:
+        return 0.0
+    gain = -exposure * n
+    for ratio in ratios:
+        gain += log(1 + n * ratio)
+    return gain

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nubayes.arrays import Floats
-from nubayes.compiled import kernel
+from nubayes.compiled import inner_kernel, kernel
 from nubayes.stacking.engine.simd import exp, log
 
 NODES, MAX_NODES = 32, 4096
@@ -41,7 +41,7 @@ class Marginal(NamedTuple):
     nodes: int
 
 
-@kernel
+@kernel(_nrt=False)
 def log_products(q: Floats, counts: Floats, logs: Floats, product: Floats) -> None:
     """Write ``sum_i ln(1 + n q_i)`` to `logs` for each n of the ascending `counts`.
 
@@ -67,7 +67,7 @@ def log_products(q: Floats, counts: Floats, logs: Floats, product: Floats) -> No
                 product[k] = 1.0
 
 
-@kernel(inline="always")
+@inner_kernel
 def _peak_range(pairs: int, exposure: float, centre: float, width: float) -> tuple[float, float]:
     """Bound the integrand's support, from its slope if no event, or every event, is signal."""
     variance, most, scale = width * width, pairs + 2.0, -log(exposure)
@@ -77,7 +77,7 @@ def _peak_range(pairs: int, exposure: float, centre: float, width: float) -> tup
     return lowest - _MARGIN * width, min(highest + _MARGIN * reach, MAX_LOG_COUNT)
 
 
-@kernel(inline="always")
+@inner_kernel
 def _survey(logs: Floats, size: int, step: float) -> tuple[int, int, int, bool]:
     """Return the highest node, the first and last that matter, and whether the grid suffices.
 
@@ -98,7 +98,7 @@ def _survey(logs: Floats, size: int, step: float) -> tuple[int, int, int, bool]:
     return top, max(first - 1, 0), min(last + 1, size - 1), resolved
 
 
-@kernel
+@inner_kernel
 def marginalise(q: Floats, exposure: float, centre: float, width: float, work: Floats) -> Marginal:
     """Integrate over one source's count.
 
@@ -155,7 +155,7 @@ def marginalise(q: Floats, exposure: float, centre: float, width: float, work: F
     )
 
 
-@kernel(inline="always")
+@inner_kernel
 def _point_slope(q: Floats, exposure: float, n: float) -> float:
     slope = -exposure * n
     for i in range(len(q)):
@@ -163,7 +163,7 @@ def _point_slope(q: Floats, exposure: float, n: float) -> float:
     return slope
 
 
-@kernel
+@inner_kernel
 def mean_without(q: float, nodes: int, work: Floats) -> float:
     """Return the last marginalised source's mean count with one event, of ratio `q`, left out."""
     total = moment = 0.0

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from nubayes.compiled import kernel
+from nubayes.compiled import inline_kernel
 
 #: Marks an index as not negative, which spares numba a check in each look-up.
 unsigned = cast(Callable[[Any], int], np.uint32)
@@ -36,7 +36,7 @@ _to_bits = _bit_cast(types.float64, types.int64)
 _from_bits = _bit_cast(types.int64, types.float64)
 
 
-@kernel(inline="always")
+@inline_kernel
 def exp(x: float) -> float:
     """Return ``exp(x)``, with `x` clipped to [-700, 700].
 
@@ -50,7 +50,7 @@ def exp(x: float) -> float:
     return series * float(_from_bits((_to_bits(shifted) + 1023) << 52))
 
 
-@kernel(inline="always")
+@inline_kernel
 def log(x: float) -> float:
     """Return ``ln(x)`` for positive, finite `x`.
 

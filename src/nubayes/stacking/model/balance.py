@@ -118,7 +118,7 @@ class Terms:
 
     def _at(self, node: int) -> Floats:
         balance, background, total = self.balance, self.background, self.balance.total[node]
-        exposure, misses, squares, cubes = _moments(
+        exposure, pays, squares, cubes = _moments(
             balance.footprint,
             float(np.interp(GAMMAS[node], FOOTPRINT_GAMMAS, (0, 1))),
             balance.signal[node],
@@ -130,7 +130,8 @@ class Terms:
             self._inverse,
         )
         rate = exposure / total * self._contrast
-        first = np.einsum("zk,zkl->zl", _by_rate(misses / total, rate), balance.spread)
+        misses = (pays - exposure) / total
+        first = np.einsum("zk,zkl->zl", _by_rate(misses, rate), balance.spread)
         rate = rate * balance.typical_share[:, None] + 0.5 * cubes / squares.clip(1e-300) / total
         # g' is the difference of g between neighbouring steps, over that of their rates.
         second = _by_rate(squares / total**2, rate / math.sqrt(_STEP))[:, :-1] / np.diff(RATES)
@@ -149,24 +150,27 @@ def _moments(
     counted: Floats,
     inverse: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return the exposure, d, and the sums of v^2 and |v|^3, by zone and class.
+    """Return the exposure, what the pairs pay, and the sums of v^2 and |v|^3, by zone and class.
 
     `softness` runs from 0 to 1 between the footprint's indices, `signal` is by segment and class,
     and `inverse` is one over the background's expected counts.
     """
     n_classes = signal.shape[1]
-    exposure, misses, squares, cubes = np.zeros((4, *inverse.shape))
-    for segment, zone in enumerate(segment_zone):
-        exposure[zone] += signal[segment]
+    exposure, pays = np.zeros(inverse.shape), np.zeros(inverse.shape)
+    squares, cubes = np.zeros(inverse.shape), np.zeros(inverse.shape)
+    for segment in range(len(segment_zone)):
+        for c in range(n_classes):
+            exposure[segment_zone[segment], c] += signal[segment, c]
     in_row = np.zeros(n_classes)  # The sum of u over the row's events.
-    for entry, row in enumerate(footprint.row):
+    for entry in range(len(footprint.row)):
+        row = footprint.row[entry]
         segment, zone = footprint.segment[entry], footprint.row_zone[entry]
         own, hard, soft = signal[segment], footprint.landing[entry, 0], footprint.landing[entry, 1]
-        miss = misses[segment_zone[segment]]
+        pay = pays[segment_zone[segment]]
         for c in range(n_classes):
             landing = hard[c] + softness * (soft[c] - hard[c])
             paid = own[c] * landing * counted[row, c] * inverse[zone, c]
-            miss[c] += paid
+            pay[c] += paid
             in_row[c] += paid
         if entry == len(footprint.row) - 1 or footprint.row[entry + 1] != row:
             for c in range(n_classes):
@@ -176,18 +180,19 @@ def _moments(
                 squares[row_owner[row], c] += count * v * v
                 cubes[row_owner[row], c] += count * v * v * v
                 in_row[c] = 0
-    return exposure, misses - exposure, squares, cubes
+    return exposure, pays, squares, cubes
 
 
 @kernel
 def _by_rate(values: Floats, rates: Floats) -> Floats:
     """Return each zone's sum of the classes' values, at each of the `RATES`."""
     sums = np.zeros((len(values), len(RATES)))
-    for zone, c in np.ndindex(values.shape):
-        if values[zone, c] != 0:
-            lower, rest = _on_ladder(rates[zone, c])
-            sums[zone, lower] += values[zone, c] * (1 - rest)
-            sums[zone, lower + 1] += values[zone, c] * rest
+    for zone in range(len(values)):
+        for c in range(values.shape[1]):
+            if values[zone, c] != 0:
+                lower, rest = _on_ladder(rates[zone, c])
+                sums[zone, lower] += values[zone, c] * (1 - rest)
+                sums[zone, lower + 1] += values[zone, c] * rest
     return sums
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Singles, bin_index
-from nubayes.compiled import kernel
+from nubayes.compiled import inner_kernel, kernel
 from nubayes.data.response import Response, Smearing
 from nubayes.stacking.model.binning import GAUSSIAN_REACH, Binning
 from nubayes.stacking.model.sources.spectrum import GAMMA_RANGE, Spectrum
@@ -148,18 +148,24 @@ def _rebin(smearing: Smearing, binning: Binning) -> Floats:
     ring_edges = np.log10(np.hstack([offsets, beyond]))
     edges = (binning.energy_edges, np.log10(binning.error_edges), ring_edges)
     fraction = np.diff(smearing.cumulative)
-    return _histogram(smearing.first, smearing.last, smearing.boxes, fraction, *edges)
+    counts = np.zeros((smearing.first.size, *(bins.shape[-1] - 1 for bins in edges)))
+    cells = smearing.first.ravel(), smearing.last.ravel()
+    _histogram(*cells, smearing.boxes, fraction, *edges, counts)
+    return counts.reshape(*smearing.first.shape, *counts.shape[1:])
 
 
-@kernel
+@inner_kernel
 def _overlaps(edges: Floats, low: float, high: float, shares: Floats) -> tuple[int, int]:
     """Fill `shares` with an interval's part in each bin it touches; the outer bins are open."""
-    first = np.searchsorted(edges[1:-1], low, side="right")
-    last = max(np.searchsorted(edges[1:-1], high, side="left"), first)
+    first = last = 0
+    for k in range(1, len(edges) - 1):
+        first += edges[k] <= low
+        last += edges[k] < high
+    last = max(last, first)
     for k in range(first, last + 1):
         a, b = (low if k == first else edges[k]), (high if k == last else edges[k + 1])
         shares[k] = (b - a) / (high - low) if last > first else 1.0
-    return int(first), int(last) + 1
+    return first, last + 1
 
 
 @kernel
@@ -171,20 +177,17 @@ def _histogram(
     energy_edges: Floats,
     error_edges: Floats,
     ring_edges: Floats,
-) -> Floats:
-    """Share each box among the bins that it overlaps."""
-    sizes = (len(energy_edges) - 1, len(error_edges) - 1, ring_edges.shape[1] - 1)
-    counts = np.zeros((first.shape[0], first.shape[1], sizes[0], sizes[1], sizes[2]))
-    energy, error, ring = np.empty(sizes[0]), np.empty(sizes[1]), np.empty(sizes[2])
-    for band, true in np.ndindex(first.shape):
-        for box in range(first[band, true], last[band, true]):
+    counts: Floats,
+) -> None:
+    """Share each cell's boxes among the bins of `counts` that they overlap."""
+    energy, error = np.empty(counts.shape[1]), np.empty(counts.shape[2])
+    ring = np.empty(counts.shape[3])
+    for cell in range(len(first)):
+        for box in range(first[cell], last[cell]):
             e0, e1 = _overlaps(energy_edges, boxes[box, 0], boxes[box, 1], energy)
             s0, s1 = _overlaps(error_edges, boxes[box, 4], boxes[box, 5], error)
             for s in range(s0, s1):
                 r0, r1 = _overlaps(ring_edges[s], boxes[box, 2], boxes[box, 3], ring)
                 for e in range(e0, e1):
                     for r in range(r0, r1):
-                        counts[band, true, e, s, r] += (
-                            fraction[box] * energy[e] * error[s] * ring[r]
-                        )
-    return counts
+                        counts[cell, e, s, r] += fraction[box] * energy[e] * error[s] * ring[r]

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Indices, Singles
-from nubayes.compiled import kernel
+from nubayes.compiled import inner_kernel, kernel
 from nubayes.stacking.engine.likelihood import background_share, zone_totals
 from nubayes.stacking.engine.quadrature import ZERO_WIDTH
 from nubayes.stacking.engine.simd import exp, log, unsigned
@@ -15,7 +16,6 @@ _RIVAL_SHARE = 0.3  # A rival's ratio for a source's best event is at least this
 _LEAST_SWAPPED = 0.5  # In ln n. Fainter pairs of sources mix well enough without swaps.
 
 
-@kernel
 def draw_origins(
     table: RatioTable,
     counts: Floats,
@@ -38,6 +38,23 @@ def draw_origins(
     draw, inverse = rng.random(len(signal)) * factor, 1 / factor
     owned, information = np.zeros(len(counts)), np.zeros(len(counts))
     background = table.subtraction.observed.copy()
+    _assign(table, counts, draw, inverse, membership, owned, information, background)
+    background[0] = 0
+    return owned, information, background
+
+
+@kernel(_nrt=False)
+def _assign(
+    table: RatioTable,
+    counts: Floats,
+    draw: Floats,
+    inverse: Floats,
+    membership: Singles,
+    owned: Floats,
+    information: Floats,
+    background: Floats,
+) -> None:
+    """Give each event to the source whose term uses up its `draw`, and fill the last four."""
     for j in range(len(counts)):
         squares = 0.0
         for p in range(np.uint64(table.start[j]), np.uint64(table.start[j + 1])):
@@ -51,11 +68,9 @@ def draw_origins(
                 owned[j] += 1
                 background[table.subtraction.event_class[i]] -= 1
         information[j] = squares
-    background[0] = 0
-    return owned, information, background
 
 
-@kernel
+@kernel(inline="always")
 def draw_log_count(
     owned: float, exposure: float, centre: float, width: float, rng: np.random.Generator
 ) -> float:
@@ -109,34 +124,50 @@ def draw_counts(
     that, and accepts or refuses all sources of a zone together.
     """
     subtraction, zones = table.subtraction, table.subtraction.source_zone
-    _, slopes = _zone_terms(
-        subtraction, background, zone_totals(subtraction, owned / table.exposure)
-    )
+    counts, proposal = np.empty(len(owned)), np.empty(len(owned))
+    for j in range(len(owned)):
+        counts[j] = owned[j] / table.exposure[j]
+    _, slopes = _zone_terms(subtraction, background, zone_totals(subtraction, counts))
     for j in range(len(owned)):  # Each source keeps a tenth of its exposure.
         slopes[zones[j]] = min(slopes[zones[j]], 0.9 * table.exposure[j])
-    proposal = log_count.copy()
+    old, new = np.zeros(len(slopes)), np.zeros(len(slopes))
     for j in range(len(owned)):
+        proposal[j] = log_count[j]
         if width[j] >= ZERO_WIDTH:
             exposure = table.exposure[j] - slopes[zones[j]]
             proposal[j] = draw_log_count(owned[j], exposure, centre[j], width[j], rng)
-    old = zone_totals(subtraction, np.exp(log_count))
-    new = zone_totals(subtraction, np.exp(proposal))
+        old[zones[j]] += math.exp(log_count[j])
+        new[zones[j]] += math.exp(proposal[j])
     old_value, _ = _zone_terms(subtraction, background, old)
     new_value, _ = _zone_terms(subtraction, background, new)
-    accepted = new_value - old_value - slopes * (new - old) > -rng.standard_exponential(len(old))
+    margin = np.empty(len(slopes))
+    for z in range(len(slopes)):
+        gain = new_value[z] - old_value[z] - slopes[z] * (new[z] - old[z])
+        margin[z] = gain + rng.standard_exponential()
     for j in range(len(owned)):
-        if accepted[zones[j]]:
+        if margin[zones[j]] > 0:
             log_count[j] = proposal[j]
 
 
-@kernel
-def find_rivals(table: RatioTable) -> Indices:
+def find_rivals(table: RatioTable) -> NDArray[np.intp]:
     """Return pairs of sources of one zone that compete for the first one's best event."""
-    n_sources, zones = len(table.exposure), table.subtraction.source_zone
-    # For each event, the two sources with the largest ratios. For each source, its best pair.
-    leaders = np.full((len(table.subtraction.event_class), 2), -1, np.int32)
-    strength, best = np.zeros(leaders.shape), np.full(n_sources, -1)
-    for j in range(n_sources):
+    leaders, strength = np.full((table.n_events, 2), -1, np.int32), np.zeros((table.n_events, 2))
+    best = np.full(table.n_sources, -1)
+    _find_leaders(table, leaders, strength, best)
+    source = np.flatnonzero(best >= 0)
+    event, ratio = table.event[best[source]], table.ratio[best[source]].astype(float)
+    other = event, (leaders[event, 0] == source).astype(int)
+    rival, zones = leaders[other], table.subtraction.source_zone
+    competes = (strength[other] > _RIVAL_SHARE * ratio) & (zones[rival] == zones[source])
+    return np.column_stack([source[competes], rival[competes]])
+
+
+@kernel(_nrt=False)
+def _find_leaders(
+    table: RatioTable, leaders: Indices, strength: Floats, best: NDArray[np.int64]
+) -> None:
+    """Fill in each event's two sources with the largest ratios, and each source's best pair."""
+    for j in range(len(best)):
         for p in range(table.start[j], table.start[j + 1]):
             i, ratio = table.event[p], table.ratio[p]
             best[j] = p if best[j] < 0 or ratio > table.ratio[best[j]] else best[j]
@@ -145,29 +176,16 @@ def find_rivals(table: RatioTable) -> Indices:
                 leaders[i, 0], strength[i, 0] = j, ratio
             elif ratio > strength[i, 1]:
                 leaders[i, 1], strength[i, 1] = j, ratio
-    rivals, size = np.empty((n_sources, 2), np.int32), 0
-    for j in range(n_sources):
-        if best[j] < 0:
-            continue
-        i = table.event[best[j]]
-        place = 1 if leaders[i, 0] == j else 0
-        if (
-            strength[i, place] > _RIVAL_SHARE * table.ratio[best[j]]
-            and zones[leaders[i, place]] == zones[j]
-        ):
-            rivals[size, 0], rivals[size, 1] = j, leaders[i, place]
-            size += 1
-    return rivals[:size]
 
 
-@kernel
+@kernel(_nrt=False)
 def shift_source(table: RatioTable, j: int, change: float, terms: Floats) -> None:
     """Add ``change * r_ij`` to each event's term."""
     for p in range(table.start[j], table.start[j + 1]):
         terms[table.event[p]] += change * table.ratio[p]
 
 
-@kernel
+@inner_kernel
 def _shift_gain(table: RatioTable, j: int, change: float, factor: Floats) -> float:
     gain = -change * table.exposure[j]
     for p in range(table.start[j], table.start[j + 1]):
@@ -179,7 +197,7 @@ def _shift_gain(table: RatioTable, j: int, change: float, factor: Floats) -> flo
 @kernel
 def swap_rivals(
     table: RatioTable,
-    rivals: Indices,
+    rivals: NDArray[np.intp],
     centre: Floats,
     width: Floats,
     log_count: Floats,
@@ -189,7 +207,7 @@ def swap_rivals(
     """Propose that rivals exchange their counts, with the origins summed over. Count the swaps."""
     swaps = 0
     for row in range(len(rivals)):
-        j, k = rivals[row]
+        j, k = rivals[row, 0], rivals[row, 1]
         if log_count[j] > log_count[k]:
             j, k = k, j
         x, y = log_count[j], log_count[k]
