@@ -30,8 +30,8 @@ _GO_ON = "Finished work that was saved is kept; run the same command to go on."
 _UNPACKING = threading.Lock()
 
 
-def _keep_freed_memory() -> None:
-    """Undo `TRIM_VARIABLE` in this process, with the thresholds that glibc would grow to."""
+def keep_freed_memory() -> None:
+    """Give glibc the thresholds that it would grow to, whatever `TRIM_VARIABLE` says."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
@@ -99,7 +99,7 @@ def delivered(key: str) -> Any:
     delivery: Any = get_worker().plugins[key]
     with _UNPACKING:
         if delivery.packed:
-            _keep_freed_memory()
+            keep_freed_memory()
             delivery.parcel, delivery.packed = pickle.loads(delivery.packed), None
     return delivery.parcel
 

@@ -24,6 +24,7 @@ from nubayes.stacking.trials import runner as module
 from nubayes.stacking.trials import store
 from nubayes.stacking.trials.runner import Runner
 from nubayes.stacking.trials.series import Series, one_by_one
+from nubayes.stacking.trials.sharing import Shared
 from nubayes.stacking.trials.skies import Trials
 from nubayes.stacking.trials.workers import on_this_machine
 
@@ -197,17 +198,17 @@ def test_a_lost_scheduler_gives_a_message_and_keeps_the_trials(handing_out, clus
     assert saved(tmp_path / "t") == 2
 
 
-def test_ctrl_c_while_workers_start_leaves_none_to_wait_for():
+def test_ctrl_c_while_workers_start_leaves_none_to_wait_for(monkeypatch):
     sent = []
 
-    class Context:
-        def __reduce__(self):
-            if sent:
-                raise KeyboardInterrupt
-            sent.append(self)
-            return int, ()
+    def send(tables):
+        if sent:
+            raise KeyboardInterrupt
+        sent.append(tables)
+        return int, ()
 
-    with pytest.raises(KeyboardInterrupt), on_this_machine(Context(), 2) as workers:
+    monkeypatch.setattr(Shared, "__reduce__", send, raising=False)
+    with pytest.raises(KeyboardInterrupt), on_this_machine(None, 2) as workers:
         workers.executor.submit(int)
     assert (len(sent), multiprocessing.active_children()) == (1, [])
 

@@ -19,7 +19,7 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import least_squares
+import scipy
 
 from nubayes.arrays import Floats, bin_index
 from nubayes.data.response import EffectiveArea, Response, Smearing
@@ -149,6 +149,7 @@ def _fit_factor(migration: Floats, area: Floats, log_ratio: Floats, energy_edges
         passing = migration * np.exp(log_factor)
         return np.vstack([passing / (passing.sum(axis=1) * error)[:, None], penalty])
 
-    log_factor = least_squares(residuals, np.zeros(_N_FACTORS), jacobian, method="lm").x
+    start = np.zeros(_N_FACTORS)
+    log_factor = scipy.optimize.least_squares(residuals, start, jacobian, method="lm").x
     # Rounded, so that every processor gives the same table, and the release the same digest.
     return np.asarray(np.exp(log_factor.round(3)).astype(np.float32), float)

@@ -10,14 +10,16 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from nubayes.errors import InputError
 from nubayes.io.staging import staging_folder
 from nubayes.processes import uninterrupted
+
+if TYPE_CHECKING:  # Slow to import, and workers never need it.
+    import pandas as pd
 
 RESULT, REPORT = "result.json", "report.html"
 RESULT_FILES = (RESULT, "sources.csv", "events.csv", REPORT)
@@ -32,7 +34,7 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')  # Spreadsheets may also split at sem
 Effort = Mapping[str, float | None]
 
 
-def write_csv(path: str | Path, frame: pd.DataFrame, *, digits: int | None = None) -> None:
+def write_csv(path: str | Path, frame: "pd.DataFrame", *, digits: int | None = None) -> None:
     """Write a table as UTF-8 CSV, with NaN blank and floats to `digits` significant digits.
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
@@ -47,9 +49,9 @@ def write_csv(path: str | Path, frame: pd.DataFrame, *, digits: int | None = Non
             file.writelines((",".join(row) or '""') + "\n" for row in rows)
 
 
-def _fields(column: pd.Series, digits: int | None) -> list[str]:
+def _fields(column: "pd.Series", digits: int | None) -> list[str]:
     cells = zip(column.tolist(), column.isna().tolist(), strict=True)
-    if pd.api.types.is_float_dtype(column):
+    if column.dtype.kind == "f":
         pattern = "%r" if digits is None else f"%.{digits}g"
         return ["" if is_missing else pattern % cell for cell, is_missing in cells]
     return ["" if is_missing else _field(cell) for cell, is_missing in cells]

@@ -20,9 +20,9 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numba.extending import register_jitable
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from nubayes.arrays import Floats, Indices, Mask, bin_index
 from nubayes.compiled import kernel
@@ -90,7 +90,9 @@ class Balance:
         region = bin_index(binning.region_edges, binning.zone_edges[:-1])
         density = typical_density(signal, binning)[region]
         self.contrast = solid_angles(binning.zone_edges)[:, None] * density
-        self.typical_share = np.exp(np.bincount(zone, xlogy(share, share / duty), binning.n_zones))
+        self.typical_share = np.exp(
+            np.bincount(zone, scipy.special.xlogy(share, share / duty), binning.n_zones)
+        )
         self.spread = np.zeros((binning.n_zones, len(RATES), len(RATES)))
         for step, rate in enumerate(RATES):
             lower, rest = _on_ladder(rate * share / duty)

@@ -12,8 +12,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.polynomial import Polynomial
-from scipy.optimize import brentq
 
 from nubayes.stacking.engine.prior import Range
 from nubayes.stacking.model.field import Field, pair_ratios
@@ -59,4 +59,4 @@ def _log_count(field: Field, gamma: float) -> float:
     low, high = math.log(_FEWEST), math.log(_MOST)
     if excess(low) > 0 or excess(high) < 0:
         return low if excess(low) > 0 else high
-    return float(brentq(excess, low, high))
+    return float(scipy.optimize.brentq(excess, low, high))

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.stacking.model.background import ROW_DECS, ROW_EDGES, ROW_GROUP
@@ -69,7 +69,10 @@ def footprint(
 def typical_density(signal: SignalTables, binning: Binning) -> Floats:
     """Return the point spread's geometric mean per sr, of shape (regions, sets x classes)."""
     profile, shares = _rings(signal, binning, TYPICAL_GAMMA)
-    density = np.exp(xlogy(shares, profile).sum(axis=3)) / np.radians(binning.typical_radii) ** 2
+    density = (
+        np.exp(scipy.special.xlogy(shares, profile).sum(axis=3))
+        / np.radians(binning.typical_radii) ** 2
+    )
     return np.reshape(density, (binning.n_regions, -1))
 
 

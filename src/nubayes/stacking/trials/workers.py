@@ -1,5 +1,6 @@
 """Processes that run batches of trials, on this machine or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -13,10 +14,11 @@ from functools import partial
 from typing import Any
 
 from nubayes.arrays import Floats
-from nubayes.cluster import connect, deliver, delivered, with_same_code
+from nubayes.cluster import connect, deliver, delivered, keep_freed_memory, with_same_code
 from nubayes.errors import RunError
-from nubayes.processes import is_running
+from nubayes.processes import collector_paused, is_running
 from nubayes.stacking.trials.series import Series
+from nubayes.stacking.trials.sharing import Shared, shared
 
 _context: Any = None  # In a worker on this machine.
 
@@ -54,13 +56,19 @@ def _run_batch(
 
 @contextmanager
 def on_this_machine(context: Any, count: int) -> Iterator[Workers]:
-    """Start `count` processes of one thread each."""
+    """Start `count` processes of one thread each, all at once. They share the context's arrays."""
+    with shared(context) as tables, _pool(tables, count) as pool:
+        yield Workers(pool, count, _kept_context)
+
+
+@contextmanager
+def _pool(tables: Shared, count: int) -> Iterator[Executor]:
     import loky
 
     pool = loky.ProcessPoolExecutor(
         count,
         initializer=_start_worker,
-        initargs=(os.getpid(), context),
+        initargs=(os.getpid(), tables),
         # By default, loky restarts a worker that has grown by 300 MB. Importing torch takes that.
         env={
             "OMP_NUM_THREADS": "1",
@@ -77,13 +85,13 @@ def on_this_machine(context: Any, count: int) -> Iterator[Workers]:
             process.join()
         raise
     try:
-        yield Workers(pool, count, _kept_context)
+        yield pool
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _start_worker(parent: int, context: Any) -> None:
-    """Keep the context, leave Ctrl-C to the parent, and end when the parent is gone."""
+def _start_worker(parent: int, tables: Shared) -> None:
+    """Load the context, leave Ctrl-C to the parent, and end when the parent is gone."""
     global _context
 
     def watch() -> None:
@@ -93,7 +101,10 @@ def _start_worker(parent: int, context: Any) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-    _context = context
+    keep_freed_memory()
+    with collector_paused():
+        _context = tables.load()
+        gc.freeze()  # What was imported stays for good, so no collection need look at it.
 
 
 def _kept_context() -> Any:
