@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import optimize, sparse
 
 from nubayes.errors import InputError
-from nubayes.stacking.engine.likelihood import fit_total
+from nubayes.stacking import Analysis, Options, read_catalog
+from nubayes.stacking.engine.likelihood import fit_total, log_likelihood
+from nubayes.stacking.engine.source_fit.batch import Batch
+from nubayes.stacking.engine.source_fit.newton import slopes
 from nubayes.stacking.engine.source_fit.statistic import source_ts
-from nubayes.stacking.engine.table import RatioTable
+from nubayes.stacking.engine.table import RatioTable, Subtraction
 from nubayes.stacking.paper import Simulation
 from nubayes.stacking.paper.nearest import keep_nearest
 
@@ -59,6 +64,37 @@ def crowd(rng):
     ratios = rng.lognormal(0, 1.5, (len(events), 1)) * np.exp(-0.5 * (events[:, None] - place) ** 2)
     widths = rng.choice([0, 0.7, 1.2, 2.3], size)
     return ratios, exposure, rng.dirichlet(np.ones(size)), widths
+
+
+def subtracted_crowd(rng):
+    """A `crowd` in two zones, with four classes of events and two terms like the balance's."""
+    ratios, exposure, shares, widths = crowd(rng)
+    event_class = rng.integers(0, 5, len(ratios), np.int32)
+    counts = np.bincount(event_class, minlength=5)[1:] + rng.poisson(20, 4)
+    subtraction = Subtraction(
+        event_class,
+        source_zone=rng.integers(0, 3, len(shares), np.int32),
+        class_zone=np.array([0, 1, 1, 2, 2, 1, 2], np.int32),
+        share=np.r_[0, rng.uniform(-0.1, 1, 4) / counts, -0.01, -1],
+        observed=np.r_[0, counts, rng.normal(0, [2, 0.02])],
+        expected=np.r_[0, counts * rng.uniform(0.9, 1.1, 4), 0, 0],
+        n_zones=3,
+    )
+    table = RatioTable.from_sparse(ratios, exposure)
+    return table._replace(subtraction=subtraction), shares, widths
+
+
+def scipy_ts(table, shares, widths, rng, starts):
+    """Maximise the engine's `log_likelihood` less the penalty, with numerical gradients."""
+
+    def loss(point):
+        counts = shares * np.exp(point[0] + widths * point[1:] - widths**2 / 2)
+        return point[1:] @ point[1:] / 2 - log_likelihood(table, counts)
+
+    bounds, exact = [(-12, 14)] + [(-9, 9)] * len(shares), {"ftol": 1e-13}
+    points = [np.r_[rng.uniform(-1, 6), rng.normal(0, 1.5, len(shares))] for _ in range(starts)]
+    fits = [optimize.minimize(loss, point, bounds=bounds, options=exact) for point in points]
+    return 2 * max(0, *(-fit.fun for fit in fits))
 
 
 @pytest.mark.parametrize("scatter_dex", [0.3, 0.5, 1.0])
@@ -118,6 +154,82 @@ def test_a_large_overlapping_table_beats_a_local_fit():
     assert local - 1e-2 < ts < 1.05 * local
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.floats(-3, 8))
+def test_value_slope_and_curvature_are_those_of_the_engines_likelihood(seed, log_scale):
+    """At the larger normalisations, the subtracted signal exceeds the classes' counts."""
+    rng, step = np.random.default_rng(seed), 1e-4
+    parts = [(table, shares, 0 * shares) for table, shares, _ in map(subtracted_crowd, [rng] * 3)]
+    batch, _ = Batch.join(parts, torch.device("cpu")).take(torch.tensor([2, 1, 1]))
+    z = torch.zeros_like(batch.centre)
+    terms = batch.terms(z.new_full((3,), log_scale), z)
+    value, (slope, bend) = batch.objective(terms, z), map(batch.by_table, slopes(batch, terms))
+    table, shares, _ = parts[1]
+    scales = np.exp(log_scale + step * np.arange(-1, 2))
+    below, here, above = (log_likelihood(table, scale * shares) for scale in scales)
+    assert value[2].item() == pytest.approx(here, rel=1e-10, abs=1e-10)
+    assert slope[2].item() == pytest.approx((above - below) / (2 * step), rel=1e-6, abs=1e-6)
+    if terms.b.min() > 0.15:  # The curvature leaves out that of b itself.
+        assert bend[2].item() == pytest.approx((2 * here - above - below) / step**2, abs=1e-3)
+
+
+def test_with_subtraction_it_reaches_the_best_of_many_starts():
+    rng = np.random.default_rng(4)
+    cases = [subtracted_crowd(rng) for _ in range(20)]
+    ts = source_ts(*zip(*cases, strict=True))
+    assert ts == pytest.approx([scipy_ts(*case, rng, 10) for case in cases], abs=2e-3)
+
+
+def test_tables_with_and_without_subtraction_share_a_batch():
+    rng = np.random.default_rng(5)
+    cases = [subtracted_crowd(rng) for _ in range(6)]
+    cases[3:3] = [
+        (table, shares, np.full(len(shares), LN10)) for table, shares in paper_trials(3, 1)
+    ]
+    alone = [source_ts([table], shares, widths)[0] for table, shares, widths in cases]
+    assert source_ts(*zip(*cases, strict=True)) == pytest.approx(alone, abs=1e-10)
+
+
+@pytest.mark.parametrize("spread", [10, 360], ids=["clustered", "uniform"])
+def test_without_scatter_a_search_gives_the_classical_ts(detector, sources, spread):
+    rng = np.random.default_rng(6)
+    catalog = sources(*rng.uniform((0, 0), (spread, 30), (40, 2)))
+    analysis = Analysis(catalog, detector, Options(scatter=0, source_fit=True))
+    draw, signal = analysis.skies.with_signal, analysis.signal()
+    skies = [draw(rng, signal, events, 0)[0] for events in (0.01, 30, 3000) for _ in range(3)]
+    rows = analysis.statistics_of(skies)
+    assert analysis.field.plan.counts_all_events == (spread == 10)
+    assert [row["source_ts"] for row in rows] == pytest.approx(
+        [row["ts"] for row in rows], abs=1e-4
+    )
+
+
+@pytest.mark.slow
+def test_real_signals_that_swamp_their_classes_reach_the_maximum(tracks, sources):
+    rng = np.random.default_rng(7)
+    catalog = sources(*rng.uniform((0, -70), (360, -50), (8, 2)))
+    analysis = Analysis(catalog, tracks, Options(scatter=1, source_fit=True))
+    draw, signal = analysis.skies.with_signal, analysis.signal(1.5, 1.0)
+    skies = [draw(rng, signal, events, 0)[0] for events in (3, 30, 300, 1000, 3000, 3000)]
+    problems = [row["source_ts"] for row in analysis.before_last_step(skies)]
+    expected = [scipy_ts(p.table, p.shares, p.widths, rng, 15) for p in problems]
+    assert [row["source_ts"] for row in analysis.statistics_of(skies)] == pytest.approx(
+        expected, abs=2e-3
+    )
+
+
+@pytest.mark.slow
+def test_real_scrambles_give_an_excess_as_often_as_the_classical_fit(shared_data, tracks):
+    """With the background taken as known, only a sixth of them would."""
+    blazars = read_catalog(shared_data / "catalogs/table-4LAC-DR3-h.fits", weight="Energy_Flux100")
+    catalog, rng = blazars.select(np.argsort(-blazars.weight)[:120]), np.random.default_rng(8)
+    analysis = Analysis(catalog, tracks, Options(gamma=3, source_fit=True))
+    rows = analysis.statistics_of(analysis.field.scrambled(rng) for _ in range(150))
+    ts, classical = np.transpose([(row["source_ts"], row["ts"]) for row in rows])
+    assert np.all(ts > classical - 1e-4)  # The fixed weights are among the counts that it tries.
+    assert 0.3 < np.mean(classical > 0) <= np.mean(ts > 0) < np.mean(classical > 0) + 0.05
+
+
 def test_tables_without_events_or_weight_give_zero():
     empty, full = RatioTable.from_sparse(np.zeros((0, 2))), RatioTable.from_sparse(np.eye(2) * 50)
     ts = source_ts([empty, full, full], [np.ones(2), np.zeros(2), np.array([1.0, 0.0])], 1.0)
@@ -147,3 +259,6 @@ def test_the_gpu_agrees_with_the_cpu():
     tables, shares = zip(*paper_trials(300, 1.0), strict=True)
     expected = source_ts(tables, shares, LN10)
     assert source_ts(tables, shares, LN10, "cuda") == pytest.approx(expected, abs=1e-4)
+    rng = np.random.default_rng(9)
+    cases = list(zip(*(subtracted_crowd(rng) for _ in range(50)), strict=True))
+    assert source_ts(*cases, "cuda") == pytest.approx(source_ts(*cases), abs=1e-4)

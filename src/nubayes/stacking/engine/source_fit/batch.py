@@ -1,6 +1,9 @@
-"""Many ratio tables laid end to end in torch tensors, so that one operation serves them all."""
+"""Many ratio tables laid end to end in torch tensors, so that one operation serves them all.
 
-from collections.abc import Sequence
+The likelihood is that of `nubayes.stacking.engine.likelihood`, whose kernels cannot run on a GPU.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,56 +12,61 @@ import torch
 from torch import Tensor
 
 from nubayes.arrays import Floats
+from nubayes.stacking.engine.likelihood import _FLOOR, _KNEE
 from nubayes.stacking.engine.prior import centres
+from nubayes.stacking.engine.source_fit.runs import Runs, add_up, pick
 from nubayes.stacking.engine.table import RatioTable
 
 
-def add_up(values: Tensor, group: Tensor, size: int) -> Tensor:
-    """Return the sum of `values` in each of `size` groups."""
-    return values.new_zeros(size).scatter_add_(0, group, values)
+class Layout(NamedTuple):
+    """Where each table's items lie."""
+
+    pairs: Runs
+    sources: Runs
+    events: Runs
+    classes: Runs
+    zones: Runs
+
+    @classmethod
+    def of(cls, lengths: Tensor) -> "Layout":
+        """Lay out runs whose `lengths` have the shape (kinds, tables)."""
+        return cls(*map(Runs, lengths, lengths.sum(dim=1).tolist()))
 
 
-def _add_up_runs(values: Tensor, lengths: Tensor) -> Tensor:
-    """Do as `add_up` for groups that follow each other. For long ones this is much faster."""
-    return torch.segment_reduce(values, "sum", lengths=lengths, unsafe=True)
+class Classes(NamedTuple):
+    """The tables' `Subtraction`."""
+
+    event_class: Tensor  # (events,)
+    source_zone: Tensor  # (sources,)
+    zone: Tensor  # (classes,)
+    share: Tensor  # (classes,)
+    unpaired: Tensor  # (classes,) events that are in no pair
+    expected: Tensor  # (classes,)
 
 
-def largest(values: Tensor, group: Tensor, size: int) -> Tensor:
-    """Return the largest of `values` in each of `size` groups, or zero if that is larger."""
-    return values.new_zeros(size).scatter_reduce_(0, group, values, "amax")
+class Terms(NamedTuple):
+    """The parts of the likelihood at one point. The last three are empty for a known background."""
 
-
-def pick(values: Tensor, index: Tensor) -> Tensor:
-    """Return ``values[index]``, by torch's faster route."""
-    return values.index_select(0, index)
-
-
-class Sizes(NamedTuple):
-    """How many pairs, sources and events each table has."""
-
-    pairs: Tensor
-    sources: Tensor
-    events: Tensor
-
-
-def starts(sizes: Tensor) -> Tensor:
-    """Return where each of several runs begins, if they follow each other."""
-    return sizes.cumsum(0) - sizes
+    counts: Tensor  # (sources,) n_j
+    claim: Tensor  # (pairs,) n_j r_ij
+    factor: Tensor  # (events,) b_i + sum_j n_j r_ij
+    b: Tensor  # (classes,) the share that is background
+    steepness: Tensor  # (classes,) minus its derivative by the share that is signal
+    intercept: Tensor  # (classes,) of its tangent, at no signal: 1 until b bends
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Pairs, sources and events of several tables, each kind numbered through all the tables."""
+    """Several tables, with the priors of their sources."""
 
-    sizes: Sizes
+    layout: Layout
     ratio: Tensor  # (pairs,)
     source: Tensor  # (pairs,)
     event: Tensor  # (pairs,)
     exposure: Tensor  # (sources,)
     centre: Tensor  # (sources,) ln of the median count at a normalisation of 1
     width: Tensor  # (sources,)
-    source_table: Tensor  # (sources,)
-    n_events: int
+    classes: Classes | None  # None if every table's background is known
 
     @classmethod
     def join(
@@ -66,60 +74,86 @@ class Batch:
     ) -> "Batch":
         """Build the batch from each table with its sources' shares and widths."""
         tables, shares, widths = zip(*parts, strict=True)
+        subtractions = [table.subtraction for table in tables]
 
-        def joined(arrays: Sequence[np.ndarray], kind: torch.dtype = torch.float64) -> Tensor:
-            return torch.from_numpy(np.concatenate(arrays)).to(device).to(kind)
+        def joined(arrays: Iterable[np.ndarray], kind: torch.dtype = torch.float64) -> Tensor:
+            return torch.from_numpy(np.concatenate(list(arrays))).to(device).to(kind)
 
-        counts = [(len(table.ratio), table.n_sources, table.n_events) for table in tables]
-        sizes = Sizes(*torch.tensor(counts, device=device).T.contiguous())
-        pair_table, source_table = map(torch.repeat_interleave, (sizes.pairs, sizes.sources))
-        exposure = joined([table.exposure for table in tables])
-        centre = joined([centres(np.concatenate(shares), np.concatenate(widths))])
-        pairs = joined([table.start[1:] - table.start[:-1] for table in tables], torch.int64)
-        event = joined([table.event for table in tables], torch.int64)
+        def linked(numbers: Iterable[np.ndarray], items: Runs, targets: Runs) -> Tensor:
+            return joined(numbers, torch.int64) + items.spread(targets.starts)
+
+        lengths = [
+            (len(t.ratio), t.n_sources, t.n_events, len(t.subtraction.share), t.subtraction.n_zones)
+            for t in tables
+        ]
+        at, classes = Layout.of(torch.tensor(lengths, device=device).T.contiguous()), None
+        if at.classes.total > len(tables):  # Each has its class 0.
+            event_class = linked((s.event_class for s in subtractions), at.events, at.classes)
+            observed = joined(s.observed for s in subtractions)
+            classes = Classes(
+                event_class,
+                linked((s.source_zone for s in subtractions), at.sources, at.zones),
+                linked((s.class_zone for s in subtractions), at.classes, at.zones),
+                joined(s.share for s in subtractions),
+                observed - add_up(observed.new_ones(len(event_class)), event_class, len(observed)),
+                joined(s.expected for s in subtractions),
+            )
+        pairs = joined((table.start[1:] - table.start[:-1] for table in tables), torch.int64)
         return cls(
-            sizes,
-            joined([table.ratio for table in tables]),
-            torch.repeat_interleave(pairs),
-            event + pick(starts(sizes.events), pair_table),
-            exposure,
-            centre,
+            at,
+            joined(table.ratio for table in tables),
+            torch.repeat_interleave(pairs, output_size=at.pairs.total),
+            linked((table.event for table in tables), at.pairs, at.events),
+            joined(table.exposure for table in tables),
+            joined([centres(np.concatenate(shares), np.concatenate(widths))]),
             joined(widths),
-            source_table,
-            int(sizes.events.sum()),
+            classes,
         )
 
     def __len__(self) -> int:
-        return len(self.sizes.pairs)
+        return len(self.layout.pairs.lengths)
 
     def take(self, tables: Tensor) -> tuple["Batch", Tensor]:
         """Return a batch of these tables, which may repeat, and the old numbers of its sources."""
-        sizes = Sizes(*(size[tables] for size in self.sizes))
-        # For each table, its old numbers minus its new ones.
-        shift = Sizes(
-            *(starts(old)[tables] - starts(new) for old, new in zip(self.sizes, sizes, strict=True))
-        )
-        pair_table, source_table = map(torch.repeat_interleave, (sizes.pairs, sizes.sources))
-        pairs, sources = (
-            torch.arange(len(table), device=table.device) + pick(offset, table)
-            for table, offset in ((pair_table, shift.pairs), (source_table, shift.sources))
-        )
+        at = Layout.of(torch.stack([runs.lengths for runs in self.layout]).index_select(1, tables))
+        # For each kind and table, the old numbers minus the new ones.
+        shift = {
+            new: pick(old.starts, tables) - new.starts
+            for old, new in zip(self.layout, at, strict=True)
+        }
+
+        def old_numbers(items: Runs) -> Tensor:
+            return torch.arange(items.total, device=tables.device) + items.spread(shift[items])
+
+        def linked(numbers: Tensor, items: Runs, targets: Runs) -> Tensor:
+            return numbers.sub_(items.spread(shift[targets]))
+
+        pairs, sources, classes = old_numbers(at.pairs), old_numbers(at.sources), None
+        if old := self.classes:
+            kept = old_numbers(at.classes)
+            classes = Classes(
+                linked(pick(old.event_class, old_numbers(at.events)), at.events, at.classes),
+                linked(pick(old.source_zone, sources), at.sources, at.zones),
+                linked(pick(old.zone, kept), at.classes, at.zones),
+                pick(old.share, kept),
+                pick(old.unpaired, kept),
+                pick(old.expected, kept),
+            )
         taken = Batch(
-            sizes,
+            at,
             pick(self.ratio, pairs),
-            pick(self.source, pairs) - pick(shift.sources, pair_table),
-            pick(self.event, pairs) - pick(shift.events, pair_table),
+            linked(pick(self.source, pairs), at.pairs, at.sources),
+            linked(pick(self.event, pairs), at.pairs, at.events),
             pick(self.exposure, sources),
             pick(self.centre, sources),
             pick(self.width, sources),
-            source_table,
-            int(sizes.events.sum()),
+            classes,
         )
         return taken, sources
 
     def by_table(self, values: Tensor) -> Tensor:
         """Add up the sources' values in each table."""
-        return _add_up_runs(values, self.sizes.sources)
+        return self.layout.sources.add_up(values)
 
     def by_source(self, values: Tensor) -> Tensor:
         """Add up the pairs' values for each source."""
@@ -127,16 +161,47 @@ class Batch:
 
     def spread(self, values: Tensor) -> Tensor:
         """Give each source its table's value."""
-        return pick(values, self.source_table)
+        return self.layout.sources.spread(values)
 
-    def terms(self, log_scale: Tensor, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the counts, the pairs' ``n_j r_ij``, and the events' ``1 + sum_j n_j r_ij``."""
+    def terms(self, log_scale: Tensor, z: Tensor) -> Terms:
+        """Return the terms at ln of each table's normalisation, and each source's offset."""
         counts = self.spread(log_scale).add_(self.centre).addcmul_(self.width, z).exp_()
         claim = pick(counts, self.source).mul_(self.ratio)
-        factor = claim.new_ones(self.n_events).scatter_add_(0, self.event, claim)
-        return counts, claim, factor
+        if classes := self.classes:
+            totals = add_up(counts, classes.source_zone, self.layout.zones.total)
+            shares = _background_share(pick(totals, classes.zone).mul_(classes.share))
+            factor = pick(shares[0], classes.event_class)
+        else:
+            shares = (claim.new_empty(0),) * 3
+            factor = claim.new_ones(self.layout.events.total)
+        return Terms(counts, claim, factor.scatter_add_(0, self.event, claim), *shares)
 
-    def objective(self, counts: Tensor, factor: Tensor, z: Tensor) -> Tensor:
+    def objective(self, terms: Terms, z: Tensor) -> Tensor:
         """Return each table's ``ln L - sum_j z_j^2 / 2``."""
-        cost = (self.exposure * counts).addcmul_(z, z, value=0.5)
-        return _add_up_runs(factor.log(), self.sizes.events) - self.by_table(cost)
+        cost = (self.exposure * terms.counts).addcmul_(z, z, value=0.5)
+        value = self.layout.events.add_up(terms.factor.log()) - self.by_table(cost)
+        if classes := self.classes:
+            by_class = terms.b.log().mul_(classes.unpaired).addcmul_(classes.expected, 1 - terms.b)
+            value += self.layout.classes.add_up(by_class)
+        return value
+
+    def net_exposure(self, terms: Terms, by_class: Tensor, by_event: Tensor) -> Tensor:
+        """Return what ln L loses by one more event of each source, apart from its own pairs.
+
+        `by_class` and `by_event` are one over the factors of unpaired and of paired events.
+        """
+        if not (classes := self.classes):
+            return self.exposure
+        loss = (classes.unpaired * by_class).scatter_add_(0, classes.event_class, by_event)
+        loss.sub_(classes.expected).mul_(terms.steepness).mul_(classes.share)
+        by_zone = add_up(loss, classes.zone, self.layout.zones.total)
+        return self.exposure + pick(by_zone, classes.source_zone)
+
+
+def _background_share(signal_share: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Do as the kernel `background_share`, and add the `intercept` of `Terms`."""
+    span, excess = 1 - _KNEE - _FLOOR, (signal_share - _KNEE).clamp_(min=0)
+    bend = span / (span + excess)
+    b = (1 - signal_share.clamp(max=_KNEE)).addcmul_(excess, bend, value=-1)
+    steepness = bend.square_()
+    return b, steepness, b.addcmul(signal_share, steepness)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from nubayes.stacking.engine.source_fit.batch import Batch, pick
+from nubayes.stacking.engine.source_fit.batch import Batch, Terms
+from nubayes.stacking.engine.source_fit.runs import pick
 
 TOLERANCE = 1e-6  # In the objective.
 FLATTEST = 0.1  # The least curvature in z that a step assumes.
@@ -26,15 +27,23 @@ class Point(NamedTuple):
     value: Tensor  # (tables,)
 
 
-def slopes(batch: Batch, counts: Tensor, claim: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+def slopes(batch: Batch, terms: Terms) -> tuple[Tensor, Tensor]:
     """Return the derivative of ln L by each ``ln n_j``, and minus the second derivative.
 
     The second derivative includes those by the source and each of its neighbours. That is exact for
     an isolated source and for a change of the normalisation, and otherwise shortens the step.
     """
-    inverse = pick(factor.reciprocal(), batch.event)
-    share, detected = claim.mul_(inverse), batch.exposure * counts
-    return batch.by_source(share).sub_(detected), detected - batch.by_source(share.mul_(inverse))
+    by_class, by_event = terms.b.reciprocal(), terms.factor.reciprocal()
+    detected = batch.net_exposure(terms, by_class, by_event) * terms.counts
+    by_pair = pick(by_event, batch.event)
+    share = terms.claim.mul_(by_pair)
+    slope = batch.by_source(share).sub_(detected)
+    if batch.classes:  # The second derivative has intercept / factor^2 in place of 1 / factor.
+        scaled = pick(terms.intercept, batch.classes.event_class).mul_(by_event)
+        by_class, by_event = by_class.square_().mul_(terms.intercept), by_event.mul_(scaled)
+        detected = batch.net_exposure(terms, by_class, by_event) * terms.counts
+        by_pair = pick(scaled, batch.event)
+    return slope, detected - batch.by_source(share.mul_(by_pair))
 
 
 def offset_step(width: Tensor, z: Tensor, slope: Tensor, bend: Tensor) -> Tensor:
@@ -49,8 +58,8 @@ def _shorten(step: Tensor, width: Tensor) -> Tensor:
 
 def _newton_step(batch: Batch, log_scale: Tensor, z: Tensor, rescale: bool) -> tuple[Point, Tensor]:
     """Return Newton's step in all parameters with the gain it promises, and the present value."""
-    counts, claim, factor = batch.terms(log_scale, z)
-    slope, bend = slopes(batch, counts, claim, factor)
+    terms = batch.terms(log_scale, z)
+    slope, bend = slopes(batch, terms)
     width = batch.width
     bend = bend.maximum((FLATTEST - 1) / (width * width))
     stiffness, force = 1 + width * width * bend, width * slope - z
@@ -65,8 +74,14 @@ def _newton_step(batch: Batch, log_scale: Tensor, z: Tensor, rescale: bool) -> t
     growth = (rise / curvature.maximum(rise.abs() / 3).clamp(min=1e-300)).clamp(min=-0.9)
     step = growth.log1p()
     promise = batch.by_table(force * own) + rise * growth
-    offsets = _shorten(own - follow * batch.spread(step), width)
-    return Point(step, offsets, promise), batch.objective(counts, factor, z)
+    following = follow * batch.spread(step)
+    offsets = _shorten(own - following, width)
+    if batch.classes:
+        # A subtraction flattens ln L in the normalisation, whose steps are then long. They lead
+        # uphill only if the bright sources follow in full.
+        is_subtracted = batch.spread(batch.layout.classes.lengths > 1)
+        offsets = (_shorten(own, width) - following).where(is_subtracted, offsets)
+    return Point(step, offsets, promise), batch.objective(terms, z)
 
 
 def climb(

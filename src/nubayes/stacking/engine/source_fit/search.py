@@ -7,11 +7,12 @@ nodes, and lets sources change state until none gains.
 """
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from nubayes.stacking.engine.source_fit.batch import Batch, largest, pick
+from nubayes.stacking.engine.source_fit.batch import Batch
 from nubayes.stacking.engine.source_fit.newton import (
     FLATTEST,
     TOLERANCE,
@@ -19,6 +20,7 @@ from nubayes.stacking.engine.source_fit.newton import (
     offset_step,
     slopes,
 )
+from nubayes.stacking.engine.source_fit.runs import largest, pick
 from nubayes.stacking.engine.source_fit.states import WORTH_MOVING, ceilings, change_states
 
 _NODES, _FEWEST_EVENTS = 10, 0.3  # The scan starts at this many signal events.
@@ -34,10 +36,10 @@ def maximise(batch: Batch) -> Tensor:
     log_scale = _scan_nodes(batch, brightest).flatten()
     batch, sources = batch.take(tables)
     log_ceiling = pick(log_ceiling, sources)
-    z = _first_offsets(batch, log_scale, pick(brightest, sources))
+    known_background = replace(batch, classes=None)  # Cheaper, and good enough for a start.
+    z = _first_offsets(known_background, log_scale, pick(brightest, sources))
     z, _ = change_states(batch, log_scale, z, log_ceiling, ("bright",))
-    counts, _, factor = batch.terms(log_scale, z)
-    profile = batch.objective(counts, factor, z).view(size, _NODES)
+    profile = batch.objective(batch.terms(log_scale, z), z).view(size, _NODES)
 
     keep = _promising(profile).flatten()
     best, value = profile.new_zeros(size), torch.full_like(log_scale, -math.inf)
@@ -49,7 +51,7 @@ def maximise(batch: Batch) -> Tensor:
         tables, log_ceiling, before = tables[chosen], pick(log_ceiling, sources), value[chosen]
         log_scale, z, value = climb(batch, log_scale[chosen], pick(z, sources))
         best = best.maximum(largest(value, tables, size))
-        _, bend = slopes(batch, *batch.terms(log_scale, z))
+        _, bend = slopes(batch, batch.terms(log_scale, z))
         curvature = batch.by_table(bend / (1 + batch.width**2 * bend).clamp_(min=FLATTEST))
         variance = 1 / curvature.clamp(min=FLATTEST)
         z, changed = change_states(batch, log_scale, z, log_ceiling, scale_variance=variance)
@@ -104,5 +106,5 @@ def _first_offsets(batch: Batch, log_scale: Tensor, brightest: Tensor) -> Tensor
     excess = batch.spread(log_scale) + batch.centre - brightest.log1p()
     z = -excess.clamp_(min=0) * (batch.width / (batch.width**2 + 0.1))
     for _ in range(2):
-        z = z + offset_step(batch.width, z, *slopes(batch, *batch.terms(log_scale, z)))
+        z = z + offset_step(batch.width, z, *slopes(batch, batch.terms(log_scale, z)))
     return z

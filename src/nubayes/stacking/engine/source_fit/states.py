@@ -6,8 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from nubayes.stacking.engine.source_fit.batch import Batch, add_up, largest, pick, starts
+from nubayes.stacking.engine.source_fit.batch import Batch
 from nubayes.stacking.engine.source_fit.newton import TOLERANCE, offset_step
+from nubayes.stacking.engine.source_fit.runs import add_up, largest, pick
 
 State = Literal["bright", "faint"]
 
@@ -41,19 +42,21 @@ class _Candidates:
     def __init__(self, batch: Batch, log_scale: Tensor, z: Tensor, log_ceiling: Tensor) -> None:
         chosen = log_ceiling > -math.inf
         self.batch, self.sources = batch, chosen.nonzero()[:, 0]
+        terms = batch.terms(log_scale, z)
+        exposure = batch.net_exposure(terms, terms.b.reciprocal(), terms.factor.reciprocal())
         self.table, self.width, self.exposure, self.z, self.log_ceiling = (
             pick(values, self.sources)
-            for values in (batch.source_table, batch.width, batch.exposure, z, log_ceiling)
+            for values in (batch.layout.sources.table, batch.width, exposure, z, log_ceiling)
         )
         self.log_median = pick(batch.spread(log_scale) + batch.centre, self.sources)
 
         pairs = pick(chosen, batch.source).nonzero()[:, 0]
-        _, claim, factor = batch.terms(log_scale, z)
         self.owner = pick(chosen.cumsum(0) - 1, pick(batch.source, pairs))
         self.event, self.ratio = pick(batch.event, pairs), pick(batch.ratio, pairs)
-        self.factor = pick(factor, self.event)
+        self.factor = pick(terms.factor, self.event)
+        b = pick(terms.b, pick(batch.classes.event_class, self.event)) if batch.classes else 1
         #: Each pair's ratio, with the other sources counted as background.
-        self.q = self.ratio / (self.factor - pick(claim, pairs)).clamp_(min=1)
+        self.q = self.ratio / (self.factor - pick(terms.claim, pairs)).clamp_(min=b)
 
     def counts(self, z: Tensor) -> Tensor:
         return self.log_median.addcmul(self.width, z).exp_()
@@ -86,9 +89,9 @@ class _Candidates:
         change = (self.counts(z) - self.counts(self.z)).abs_()
         contests = pick(change, self.owner) * self.ratio > _CONTESTED * self.factor
         # Scaling each gain by a trifle lets the first of two equal sources win.
-        rank = self.sources - pick(starts(self.batch.sizes.sources), self.table)
+        rank = self.sources - pick(self.batch.layout.sources.starts, self.table)
         bid = pick(gain / (1 + 1e-11 * rank.double()), self.owner) * contests
-        highest = pick(largest(bid, self.event, self.batch.n_events), self.event)
+        highest = pick(largest(bid, self.event, self.batch.layout.events.total), self.event)
         return self.by_source((contests & (bid < highest)).double()) > 0
 
 

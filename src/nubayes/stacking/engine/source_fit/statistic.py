@@ -12,7 +12,7 @@ from nubayes.arrays import Floats
 from nubayes.errors import InputError
 from nubayes.stacking.engine.table import RatioTable
 
-#: Pairs and sources fitted at once: what stays in a processor's cache, and what fills a GPU.
+#: The summed `size` fitted at once: what stays in a processor's cache, and what fills a GPU.
 _CHUNK = {"cpu": 100_000, "cuda": 3_000_000}
 _MAX_WIDTH = 12.0
 
@@ -30,6 +30,11 @@ class Problem:
         """Check the arguments that `source_ts` describes, for one table."""
         shares = table.per_source("shares", shares, sys.float_info.max)
         return cls(table, shares, table.per_source("widths", widths, _MAX_WIDTH))
+
+    @property
+    def size(self) -> int:
+        """Its pairs, sources and classes."""
+        return len(self.table.ratio) + self.table.n_sources + len(self.table.subtraction.share)
 
     @property
     def nbytes(self) -> int:
@@ -50,7 +55,7 @@ def source_ts(
 
     The counts are ``n_j = N share_j exp(width_j z_j - width_j^2 / 2)``. The maximum is over the
     normalisation ``N >= 0`` and every ``z_j``. For zero widths this is the fixed-weight fit. The
-    background is taken as known, so ``table.subtraction`` is ignored.
+    likelihood is that of `log_likelihood`, with the table's subtraction.
 
     Parameters
     ----------
@@ -85,7 +90,7 @@ def solve(problems: Sequence[Problem], device: str = "cpu", *, as_printed: bool 
     ]
     ts = np.zeros(len(parts))
     fitted = np.flatnonzero([shares @ table.exposure > 0 for table, shares, _ in parts])
-    sizes = np.cumsum([len(parts[k][0].ratio) + len(parts[k][1]) for k in fitted.tolist()])
+    sizes = np.cumsum([problems[k].size for k in fitted.tolist()])
     chunk_starts = np.flatnonzero(np.diff(sizes // _CHUNK[place.type])) + 1
     for chunk in np.split(fitted, chunk_starts):
         if len(chunk):
