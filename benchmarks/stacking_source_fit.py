@@ -1,8 +1,8 @@
 """What the source normalisation adds to a trial, for the brightest sources of 4LAC.
 
 Trials run without the fit, with it, and with the hand-over alone: the workers send the fit's tables
-to this process, as they do for a GPU, and nothing is fitted. Wall times need an idle machine. The
-CPU time of this process shows how many workers it can serve.
+to this process, as they do for a GPU, and nothing is fitted. With one worker, the tables are only
+built. Wall times need an idle machine. This process's CPU time shows how many workers it can serve.
 """
 
 import time
