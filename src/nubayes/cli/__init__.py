@@ -1,6 +1,8 @@
 """The ``nubayes`` command: flags in, library calls out. Heavy imports stay inside commands."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from typing import Annotated, NoReturn
@@ -11,6 +13,7 @@ from nubayes import __version__
 from nubayes.cli import flavor, kit, stacking
 from nubayes.errors import InputError, RunError
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _EXAMPLES = """\b
 Examples:
   nubayes reproduce --params quick --out results
@@ -62,6 +65,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Exits with 2 on bad input, 1 on a system error and 130 on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Source names need not fit the terminal's code.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Searching the imported libraries for garbage, also on the way out, would take a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="nubayes")
     except InputError as error:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Mask
 from nubayes.data.layout import SeasonFiles
@@ -27,9 +28,9 @@ def read_season(files: SeasonFiles) -> tuple[Season, list[str]]:
     """Return a season with each muon listed once, and sentences on what was left out."""
     events = _read_events(files.events)
     season = Season(files.name, files.response, events, _read_runs(files.uptime))
-    mjd, _, _, ra, dec = events.T
+    mjd = events[:, 0]
     # Each step keeps some of the rows' numbers, in order of time and then of direction.
-    listed = np.lexsort((dec, ra, mjd))
+    listed = _in_order(events)
     unique = listed[np.append(True, np.diff(events[listed], axis=0).any(axis=1))]
     live = unique[_in_good_runs(season, mjd[unique], files)]
     _refuse_empty_stretches(season, mjd[live], files)
@@ -44,6 +45,17 @@ def read_season(files: SeasonFiles) -> tuple[Season, list[str]]:
     counted = zip(sentences, removed, strict=True)
     notes = [sentence.format(count, files.name) for sentence, count in counted if count]
     return replace(season, events=events[np.sort(merged)]), notes
+
+
+def _in_order(events: Floats) -> NDArray[np.intp]:
+    """Return the rows' numbers by time. The few that tie go by direction, which is slow to sort."""
+    mjd, _, _, ra, dec = events.T
+    order = np.argsort(mjd, kind="stable")
+    is_repeat = np.diff(mjd[order]) == 0
+    ties = np.append(is_repeat, False) | np.append(False, is_repeat)
+    rows = order[ties]
+    order[ties] = rows[np.lexsort((dec[rows], ra[rows], mjd[rows]))]
+    return order
 
 
 def refuse_copies(seasons: Iterable[Season]) -> None:

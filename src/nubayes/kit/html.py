@@ -31,6 +31,7 @@ CLAIM_HEADINGS = {
 
 _ROWS_AT_FIRST = 100
 _PIXELS_PER_INCH = 130
+_NO_LAYOUT: dict[Any, Any] = {"figure.constrained_layout.use": False, "figure.autolayout": False}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("nubayes.kit"),
     autoescape=True,
@@ -142,10 +143,15 @@ class Figure:
     numbers: pd.DataFrame
     caption: str = ""
 
-    def png(self) -> str:
-        """Return the image in base 64."""
-        image = io.BytesIO()
+    def save(self, folder: Path) -> str:
+        """Write the PDF and the numbers, and return the PNG in base 64."""
+        image, layout = io.BytesIO(), self.figure.get_layout_engine()
         self.figure.savefig(image, format="png", metadata={"Software": None})
+        # The PDF keeps that layout. Finding it again would take as long as drawing.
+        with matplotlib.rc_context(_NO_LAYOUT):
+            self.figure.set_layout_engine(None)
+            save_figure(self.figure, self.name, self.numbers, folder=folder, png=False)
+            self.figure.set_layout_engine(layout)
         return base64.b64encode(image.getvalue()).decode()
 
     def width(self) -> int:
@@ -170,13 +176,14 @@ def write_report(
     script = Markup(_TEMPLATES.get_template("listing.js").render())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables spell such a name.
+        images = {}
         for block in blocks:
             if isinstance(block, Figure):
                 folder.mkdir(parents=True, exist_ok=True)
-                save_figure(block.figure, block.name, block.numbers, folder=folder, png=False)
+                images[block.name] = block.save(folder)
         digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         values = {"blocks": blocks, "figures": figures, "script": script, "script_digest": digest}
-        write_page(path, "report.html", title=title, **values)
+        write_page(path, "report.html", title=title, images=images, **values)
 
 
 def write_page(path: str | Path, template: str, **values: Any) -> None:

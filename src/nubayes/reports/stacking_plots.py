@@ -77,7 +77,10 @@ def sky_map(
     shown, rest = ranked[:_MAPPED][::-1], ranked[_MAPPED:]
     figure = plt.figure(figsize=(PAGE_WIDTH, 3.9), layout="constrained")
     ax = figure.add_subplot(projection="mollweide")
-    ax.plot(*_place(rest), ",", color="0.8", rasterized=True, zorder=0)
+    # Projected here, as matplotlib would also project 75 steps from each point to the next.
+    to_axes = ax.transData - ax.transAxes
+    pixels = to_axes.transform(np.column_stack(_place(rest))).T
+    ax.plot(*pixels, ",", color="0.8", rasterized=True, zorder=0, transform=ax.transAxes)
     top = shown[column].max()
     norm = Normalize(0, top or 1)
     if logarithmic:
