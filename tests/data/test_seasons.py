@@ -30,6 +30,15 @@ def read(tmp_path_factory):
     return read
 
 
+@given(st.lists(st.tuples(st.integers(0, 2), st.sampled_from([10, 100, 190])), max_size=12))
+def test_repeats_count_once_in_any_order(read, listed):
+    rows = [[MJD + day, 3, 1, ra, 0] for day, ra in listed]
+    season, _ = read(*rows)
+    assert season.events[200:, [0, 3]].round(6).tolist() == [
+        [round(MJD + day, 6), ra] for day, ra in dict.fromkeys(listed)
+    ]
+
+
 @given(st.floats(0, 360), st.floats(-90, 90), st.floats(0, 360), st.floats(0.1, 14.9))
 def test_a_split_muon_is_merged_anywhere_on_the_sky(read, ra, dec, bearing, apart):
     one = SkyCoord(ra, dec, unit="deg")

@@ -1,7 +1,8 @@
 """A release made ready for stacking: all that depends neither on the sources nor on a scramble."""
 
+from copy import copy
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from nubayes.data.release import EVENT_COLUMNS, Release
 from nubayes.stacking.model.background import Background
 from nubayes.stacking.model.binning import ICECUBE_TRACKS, Binning
 from nubayes.stacking.model.events import ClassifiedEvents
+from nubayes.stacking.model.poles import CAP, in_caps
 from nubayes.stacking.model.scrambles import Scrambler, Scrambling, at_south_pole
 from nubayes.stacking.model.signal import SignalTables
 from nubayes.stacking.model.sources.spectrum import Spectrum
@@ -74,6 +76,8 @@ class Detector:
         empty = Background.shaped_like(events, self.n_sets, self.binning)
         self.events = empty.scaled(events)
         self.background = empty.with_events(self.events)
+        self._scramblers: dict[bool, Scrambler] = {}
+        self._only_dec: float | None = None
 
     def seeing(self, spectrum: Spectrum, psf: Literal["tabulated", "gaussian"]) -> "Detector":
         """Return the detector for this spectrum and point spread: itself, if they are its own."""
@@ -81,9 +85,28 @@ class Detector:
             return self
         return Detector(self.release, spectrum, psf, self.binning, self._scrambling)
 
+    def around(self, dec: float) -> Self:
+        """Return the detector for a lone source at this declination, in degrees.
+
+        Its skies hold only the events that can come near the source, so it is analysed sooner.
+        """
+        narrowed = copy(self)
+        narrowed._only_dec = np.radians(dec)
+        return narrowed
+
     def scrambler(self, timed: bool) -> Scrambler:
         """Return the maker of background skies, for sources with time windows or without."""
-        return self._scrambling(self.release.seasons, self.events, self.background.caps, timed)
+        if timed not in self._scramblers:
+            seasons, caps = self.release.seasons, self.background.caps
+            self._scramblers[timed] = self._scrambling(seasons, self.events, caps, timed)
+        whole = self._scramblers[timed]
+        if self._only_dec is None:
+            return whole
+        events = whole.events
+        reach = np.pi / 2 * events.radius  # The radius is a chord, and no arc is longer than this.
+        reach[in_caps(events)] += np.radians(CAP)
+        near = np.flatnonzero(np.abs(events.dec - self._only_dec) <= reach)
+        return replace(whole, events=events.take(near))
 
     def prepare(self, rows: Floats, season: NDArray[np.integer]) -> ClassifiedEvents:
         """Classify further events, given as rows of a release."""

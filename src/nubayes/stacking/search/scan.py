@@ -39,7 +39,8 @@ class _Singles:
         latest = self.latest
         if row not in latest:
             single = self.whole.catalog.select([row])
-            latest = self.latest = {row: Analysis(single, self.whole.detector, self.whole.options)}
+            detector = self.whole.detector.around(single.dec[0])
+            latest = self.latest = {row: Analysis(single, detector, self.whole.options)}
         return latest[row]
 
 
