@@ -1,7 +1,8 @@
 """Times and memory of `nubayes stack` for 120 sources, on several numbers of workers and on Dask.
 
 Run it on an idle Linux machine with two cores or more. Memory is the proportional set size, in
-which the processes that share a page each count their part of it.
+which the processes that share a page each count their part of it. Dask's workers are not the
+command's children, so neither their CPU time nor their memory is counted.
 """
 
 import json
