@@ -75,12 +75,8 @@ def _newton_step(batch: Batch, log_scale: Tensor, z: Tensor, rescale: bool) -> t
     step = growth.log1p()
     promise = batch.by_table(force * own) + rise * growth
     following = follow * batch.spread(step)
-    offsets = _shorten(own - following, width)
-    if batch.classes:
-        # A subtraction flattens ln L in the normalisation, whose steps are then long. They lead
-        # uphill only if the bright sources follow in full.
-        is_subtracted = batch.spread(batch.layout.classes.lengths > 1)
-        offsets = (_shorten(own, width) - following).where(is_subtracted, offsets)
+    # A long step in the normalisation leads uphill only if the bright sources follow it in full.
+    offsets = _shorten(own, width) - following
     return Point(step, offsets, promise), batch.objective(terms, z)
 
 
