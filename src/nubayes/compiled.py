@@ -91,7 +91,7 @@ def watching_compiler(
 
 
 def inner_kernel(function: Function) -> Function:
-    """Compile a function that only kernels call, and that makes no array but views.
+    """Compile a function that only kernels call, and that neither makes nor returns an array.
 
     It needs no entry for Python and counts no references, so it compiles sooner. Its
     machine code becomes part of its callers'.

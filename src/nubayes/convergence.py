@@ -7,7 +7,6 @@ arXiv:1903.08008), as ArviZ computes them. Draws have shape (..., chains, draws)
 from typing import Any, NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from nubayes.arrays import Floats
 
@@ -33,14 +32,21 @@ def diagnose(draws: Floats) -> Convergence:
     if draws.shape[-2] == 1:
         half = draws.shape[-1] // 2
         compared = draws[..., : 2 * half].reshape(*draws.shape[:-2], 2, half)
-    return Convergence(array_stats.rhat(compared)[()], array_stats.ess(draws)[()])
+    return Convergence(_arviz().rhat(compared)[()], _arviz().ess(draws)[()])
 
 
 def mean_error(draws: Floats) -> Any:
     """Return the Monte Carlo error of the draws' mean."""
-    return array_stats.mcse(draws, method="mean")[()]
+    return _arviz().mcse(draws, method="mean")[()]
 
 
 def quantile_error(draws: Floats, level: float) -> Any:
     """Return the Monte Carlo error of the draws' quantile at `level`."""
-    return array_stats.mcse(draws, method="quantile", prob=level)[()]
+    return _arviz().mcse(draws, method="quantile", prob=level)[()]
+
+
+def _arviz() -> Any:
+    """Import ArviZ's statistics when they are needed, which spares each worker half a second."""
+    from arviz_stats.base import array_stats
+
+    return array_stats

@@ -19,8 +19,8 @@ import numpy as np
 
 from nubayes.arrays import Floats, Indices, Singles
 from nubayes.compiled import inner_kernel, kernel
-from nubayes.stacking.engine.likelihood import dot, event_terms, sum_logs, zone_totals
-from nubayes.stacking.engine.quadrature import marginalise, mean_without, new_workspace
+from nubayes.stacking.engine.likelihood import crowd_of, dot, event_terms, sum_logs, zone_totals
+from nubayes.stacking.engine.quadrature import ZERO_WIDTH, marginalise, mean_without, new_workspace
 from nubayes.stacking.engine.simd import exp, unsigned
 from nubayes.stacking.engine.table import RatioTable
 
@@ -71,7 +71,12 @@ def start_messages(table: RatioTable, centre: Floats, width: Floats, log_scale: 
             strong_events += min(seen[p], 1.0)
         if strong_events > _FEW_EVENTS:
             alone = marginalise(
-                seen[:size], table.exposure[j], centre[j] + log_scale, width[j], work
+                seen[:size],
+                crowd_of(table, j),
+                table.exposure[j],
+                centre[j] + log_scale,
+                width[j],
+                work,
             )
             priority[j] = alone.log_z if alone.log_z > _BRIGHT else 0.0
     _rank(priority, order)
@@ -188,8 +193,12 @@ def _sweep(
         for p in range(len(q)):
             q[p] = ratios[p] / max(factor[unsigned(events[p])] - claims[p], _LEAST_FACTOR)
         zone_slope = zone_slopes[table.subtraction.source_zone[j]]
-        exposure = max(table.exposure[j] - zone_slope, _LEAST_EXPOSURE * table.exposure[j])
-        source = marginalise(q, exposure, centre[j] + log_scale, width[j], state.work)
+        exposure = table.exposure[j] - zone_slope
+        if width[j] >= ZERO_WIDTH:
+            exposure = max(exposure, _LEAST_EXPOSURE * table.exposure[j])
+        source = marginalise(
+            q, crowd_of(table, j), exposure, centre[j] + log_scale, width[j], state.work
+        )
         mean, spread = source.mean, source.variance / source.mean
         for p in range(len(q)):
             i = unsigned(events[p])

@@ -5,7 +5,8 @@ Relative to background alone,
     ln L = sum_i ln(b_i + sum_j n_j r_ij) + sum_c D_c (1 - b_c) - sum_j a_j n_j,
 
 where ``a_j`` is the exposure, ``D_c`` the count of class c, and ``b`` the share of that
-count which is background rather than signal. For a known background, ``b = 1``.
+count which is background rather than signal. For a known background, ``b = 1``. Each group of
+k events with the ratio q in a source's crowd adds ``k ln(1 + n_j q)``.
 """
 
 from typing import NamedTuple
@@ -15,9 +16,9 @@ import numpy as np
 from nubayes.arrays import Floats
 from nubayes.compiled import inline_kernel, kernel
 from nubayes.stacking.engine.simd import log, unsigned
-from nubayes.stacking.engine.table import RatioTable, Subtraction
+from nubayes.stacking.engine.table import Groups, RatioTable, Subtraction
 
-_KNEE, _FLOOR = 0.85, 0.05  # Past a signal share of _KNEE, b bends smoothly towards _FLOOR.
+KNEE, FLOOR = 0.85, 0.05  # Past a signal share of KNEE, b bends smoothly towards FLOOR.
 _MAX_STEPS, _MAX_EVENTS = 100, 1e9
 _GAIN_TOLERANCE, _STEP_TOLERANCE = 1e-5, 0.01  # In ln L, and as a share of n_s.
 
@@ -32,9 +33,9 @@ class Fit(NamedTuple):
 @inline_kernel
 def background_share(signal_share: float) -> tuple[float, float]:
     """Return ``b = 1 - signal_share``, kept positive, and minus its derivative."""
-    span = 1 - _KNEE - _FLOOR
-    bend = span / (span + max(signal_share - _KNEE, 0.0))
-    return (1 - signal_share if signal_share < _KNEE else _FLOOR + span * bend), bend * bend
+    span = 1 - KNEE - FLOOR
+    bend = span / (span + max(signal_share - KNEE, 0.0))
+    return (1 - signal_share if signal_share < KNEE else FLOOR + span * bend), bend * bend
 
 
 @kernel
@@ -115,6 +116,35 @@ def sum_logs(values: Floats) -> float:
     return total
 
 
+@inline_kernel
+def crowd_of(table: RatioTable, j: int) -> Groups:
+    """Return one source's crowd."""
+    size, ratio = table.crowd
+    if not len(size):
+        return (0.0, 0.0), (0.0, 0.0)
+    return (size[j, 0], ratio[j, 0]), (size[j, 1], ratio[j, 1])
+
+
+@inline_kernel
+def crowd_terms(crowd: Groups, count: float) -> tuple[float, float, float]:
+    """Return a source's crowd's part of ln L, its derivative by the count, and minus the second."""
+    value = slope = curvature = 0.0
+    for size, ratio in crowd:
+        weight = ratio / (1 + count * ratio)
+        value += size * log(1 + count * ratio)
+        slope, curvature = slope + size * weight, curvature + size * weight * weight
+    return value, slope, curvature
+
+
+@kernel(_nrt=False)
+def source_terms(table: RatioTable, counts: Floats) -> float:
+    """Return the terms of ln L that `event_terms` leaves out: the crowds and the exposure."""
+    value = 0.0
+    for j in range(len(table.crowd.size)):
+        value += crowd_terms(crowd_of(table, j), counts[j])[0]
+    return value - dot(table.exposure, counts)
+
+
 @kernel
 def log_likelihood(table: RatioTable, counts: Floats) -> float:
     """Return ln L for the sources' expected `counts`."""
@@ -122,7 +152,7 @@ def log_likelihood(table: RatioTable, counts: Floats) -> float:
     value, _ = event_terms(
         table.subtraction, zone_totals(table.subtraction, counts), signal, signal
     )
-    return value - dot(table.exposure, counts)
+    return value + source_terms(table, counts)
 
 
 @kernel
@@ -143,12 +173,16 @@ def fit_total(table: RatioTable, shares: Floats) -> Fit:
         for i in range(len(signal)):
             factor[i] = n * signal[i]
         value, slopes = event_terms(table.subtraction, scaled_totals, factor, factor)
-        value -= n * exposure
         gain, curvature = dot(slopes, totals), 0.0
         for i in range(len(signal)):
             weight = signal[i] / factor[i]
             gain += weight
             curvature += weight * weight
+        for j in range(len(table.crowd.size)):
+            own, slope, bend = crowd_terms(crowd_of(table, j), n * shares[j])
+            value, gain = value + own, gain + shares[j] * slope
+            curvature += shares[j] ** 2 * bend
+        value -= n * exposure
         if step == 0 and gain <= exposure:
             return Fit(0.0, 0.0)
         low, high = (n, high) if gain > exposure else (low, n)

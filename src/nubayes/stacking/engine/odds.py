@@ -162,8 +162,10 @@ def integrate_scale(
         has_scatter |= width[j] > 0
     # One source, or sources without scatter, give ln Z a single peak.
     gain = possible_gain(table, centre) if len(centre) > 1 and has_scatter else 0.0
-    # The first node expects 0.6 sqrt(sources) events: less than a search can notice.
-    at = math.sqrt(min(0.6 * math.sqrt(len(centre)) / events_per_scale, scale / 4))
+    # The first node expects less than a search can notice: 0.6 sqrt(sources) events, or a share of
+    # the half-Cauchy's width, which is the count of a discovery.
+    unnoticed = max(0.6 * math.sqrt(len(centre)) / events_per_scale, half_cauchy * scale / 6)
+    at = math.sqrt(min(unnoticed, scale / 4))
     state = start_messages(table, centre, width, 2 * math.log(at))
     size, place, best, marching, converged = 1, 1, -math.inf, True, True
     while True:

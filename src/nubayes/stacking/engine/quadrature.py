@@ -4,6 +4,8 @@ With ``x = ln n``, the integral is
 
     Z = int dx Normal(x | centre, width) exp(-exposure e^x) prod_i (1 + e^x q_i).
 
+The events of the source's crowd are among the q_i.
+
 The trapezoid rule converges exponentially on it (Trefethen and Weideman 2014, SIAM Review 56, 385).
 The first grid covers every place where the integrand can peak, and later grids close in until the
 peaks are resolved.
@@ -16,7 +18,9 @@ import numpy as np
 
 from nubayes.arrays import Floats
 from nubayes.compiled import inner_kernel, kernel
+from nubayes.stacking.engine.likelihood import crowd_terms
 from nubayes.stacking.engine.simd import exp, log
+from nubayes.stacking.engine.table import Groups
 
 NODES, MAX_NODES = 32, 4096
 ZERO_WIDTH = 1e-7  # A narrower prior is a point.
@@ -68,9 +72,9 @@ def log_products(q: Floats, counts: Floats, logs: Floats, product: Floats) -> No
 
 
 @inner_kernel
-def _peak_range(pairs: int, exposure: float, centre: float, width: float) -> tuple[float, float]:
+def _peak_range(events: float, exposure: float, centre: float, width: float) -> tuple[float, float]:
     """Bound the integrand's support, from its slope if no event, or every event, is signal."""
-    variance, most, scale = width * width, pairs + 2.0, -log(exposure)
+    variance, most, scale = width * width, events + 2.0, -log(exposure)
     lowest = max(centre - variance * exposure * exp(centre), min(centre, scale) - variance)
     highest = min(centre + variance * most, max(centre, scale + log(most)))
     reach = 1 / math.sqrt(1 / variance + exposure * exp(highest))
@@ -99,7 +103,14 @@ def _survey(logs: Floats, size: int, step: float) -> tuple[int, int, int, bool]:
 
 
 @inner_kernel
-def marginalise(q: Floats, exposure: float, centre: float, width: float, work: Floats) -> Marginal:
+def marginalise(
+    q: Floats,
+    crowd: Groups,
+    exposure: float,
+    centre: float,
+    width: float,
+    work: Floats,
+) -> Marginal:
     """Integrate over one source's count.
 
     `work` has shape (3, MAX_NODES). On return, its first two rows start with the nodes' counts and
@@ -110,9 +121,10 @@ def marginalise(q: Floats, exposure: float, centre: float, width: float, work: F
         n = counts[0] = math.exp(centre)
         log_products(q, counts[:1], logs, weights)
         weights[0] = 1.0
-        return Marginal(logs[0] - exposure * n, n, 0.0, _point_slope(q, exposure, n), 1.0, 1)
+        log_z = logs[0] + crowd_terms(crowd, n)[0] - exposure * n
+        return Marginal(log_z, n, 0.0, _point_slope(q, crowd, exposure, n), 1.0, 1)
 
-    low, high = _peak_range(len(q), exposure, centre, width)
+    low, high = _peak_range(len(q) + crowd[0][0] + crowd[1][0], exposure, centre, width)
     size, precision = NODES, 0.5 / (width * width)
     while True:
         step = (high - low) / (size - 1)
@@ -122,6 +134,9 @@ def marginalise(q: Floats, exposure: float, centre: float, width: float, work: F
         for k in range(size):
             offset = low - centre + step * k
             logs[k] -= exposure * counts[k] + precision * offset * offset
+        for repeats, ratio in crowd:
+            for k in range(size if repeats else 0):
+                logs[k] += repeats * log(1 + counts[k] * ratio)
         top, first, last, resolved = _survey(logs, size, step)
         zooms = last - first < _ZOOM * size
         if resolved or step < 1e-7 * width or (size == MAX_NODES and not zooms):
@@ -149,15 +164,15 @@ def marginalise(q: Floats, exposure: float, centre: float, width: float, work: F
         peak + log(total * step / (width * math.sqrt(2 * math.pi))),
         n,
         max(square - mean * mean, 0.0),
-        2 * precision * shift if width > _NARROW else _point_slope(q, exposure, n),
+        2 * precision * shift if width > _NARROW else _point_slope(q, crowd, exposure, n),
         2 * precision * (cross - mean * shift) / n,
         size,
     )
 
 
 @inner_kernel
-def _point_slope(q: Floats, exposure: float, n: float) -> float:
-    slope = -exposure * n
+def _point_slope(q: Floats, crowd: Groups, exposure: float, n: float) -> float:
+    slope = (crowd_terms(crowd, n)[1] - exposure) * n
     for i in range(len(q)):
         slope += n * q[i] / (1 + n * q[i])
     return slope

@@ -35,6 +35,21 @@ class Subtraction(NamedTuple):
         return cls(events, sources, zone, np.zeros(1), np.zeros(1), np.zeros(1), 1)
 
 
+class Crowd(NamedTuple):
+    """Further events that stand for a source's many weak ones, and pair with no other source.
+
+    Each source has two groups, each of `size` events with one `ratio`. Sizes need not be whole.
+    In a table without crowds, both arrays are empty.
+    """
+
+    size: Floats  # (sources, 2)
+    ratio: Floats  # (sources, 2)
+
+
+#: One source's crowd: the size and the ratio of each group.
+Groups = tuple[tuple[float, float], tuple[float, float]]
+
+
 class RatioTable(NamedTuple):
     """Sparse ratios ``r_ij = S_j(x_i) / (n_bg B(x_i))`` of events i and sources j, by source.
 
@@ -47,6 +62,7 @@ class RatioTable(NamedTuple):
     ratio: Singles  # (pairs,)
     exposure: Floats  # (sources,) the share of each source's events that the table can hold
     subtraction: Subtraction
+    crowd: Crowd = Crowd(np.empty((0, 2)), np.empty((0, 2)))
 
     @property
     def n_events(self) -> int:

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nubayes.arrays import Floats, Indices, bin_index
+from nubayes.arrays import Floats, bin_index
+from nubayes.compiled import kernel
+from nubayes.stacking.engine.simd import unsigned
 from nubayes.stacking.model.binning import Binning
+from nubayes.stacking.model.events import ClassifiedEvents
+from nubayes.stacking.model.sphere import COLUMNS, ROWS, pixel
 
-_ROWS, _COLUMNS = 180, 360  # Pixels of one degree in declination and right ascension.
-_ROW_DECS = np.linspace(-90, 90, _ROWS + 1)[:-1] + 90 / _ROWS
+_ROW_DECS = np.linspace(-90, 90, ROWS + 1)[:-1] + 90 / ROWS
 _LEVEL_EDGES = np.array([0, 0.5, 0.9, 1.2, 1.7, 3.5, 10, np.inf])  # Over the row's mean density.
 _CLUSTERED = 0.05  # Below this share of clustering in the signal's contrast, the bias is under 2%.
 _FEW_SOURCES = 20
@@ -34,7 +37,7 @@ class FarEvents:
         the mean at its declination, as a share of what the zone's own sources give.
     """
 
-    level: NDArray[np.intp]
+    level: NDArray[np.uint8]
     area: Floats
     excess: Floats
 
@@ -53,7 +56,7 @@ class FarEvents:
         density = np.where(mean > 1e-12, absolute / mean.clip(1e-12), 1.0).clip(0)
         level, n_levels = bin_index(_LEVEL_EDGES, density), len(_LEVEL_EDGES) - 1
         slot = (bin_index(binning.zone_edges, _ROW_DECS)[:, None] * n_levels + level).ravel()
-        pixel_area = np.cos(np.radians(_ROW_DECS)).repeat(_COLUMNS)
+        pixel_area = np.cos(np.radians(_ROW_DECS)).repeat(COLUMNS)
 
         def by_zone_and_level(values: Floats) -> Floats:
             sums = np.bincount(slot, values, binning.n_zones * n_levels)
@@ -66,30 +69,32 @@ class FarEvents:
         sent = np.bincount(bin_index(binning.zone_edges, dec), share, binning.n_zones)
         excess *= np.minimum(landed / sent.clip(1e-300), _MOST_GAINED)[:, None]
         shares = area / area.sum(axis=1, keepdims=True).clip(1e-300)
-        return cls(level, shares, excess / area.clip(1e-300))
+        return cls(level.astype(np.uint8), shares, excess / area.clip(1e-300))
 
-    def level_at(self, ra: Floats, dec: Floats) -> NDArray[np.intp]:
-        """Return the level at positions in radians."""
-        return self.level[_pixel(ra, dec)]
+    def count(self, events: ClassifiedEvents, n_cells: int) -> Floats:
+        """Return the events in each cell of the background, of shape (cells, levels)."""
+        counts = np.zeros((n_cells, self.area.shape[1]))
+        _count(self.level, events, counts)
+        return counts
 
 
-def _pixel(ra: Floats, dec: Floats) -> tuple[Indices, Indices]:
-    """Return the row and column of positions in radians."""
-    row = (dec * (_ROWS / np.pi) + _ROWS / 2).astype(np.int32)
-    column = (ra * (_COLUMNS / (2 * np.pi))).astype(np.int32)
-    return np.minimum(row, _ROWS - 1), np.minimum(column, _COLUMNS - 1)
+@kernel(_nrt=False)
+def _count(level: NDArray[np.uint8], events: ClassifiedEvents, counts: Floats) -> None:
+    for i in range(len(events.ra)):
+        row, column = pixel(events.ra[i], events.dec[i])
+        counts[unsigned(events.cell[i]), level[unsigned(row), unsigned(column)]] += 1
 
 
 def _density(ra: Floats, dec: Floats, share: Floats, binning: Binning) -> Floats | None:
     """Return a map of the far events' share per square degree; None if sources hardly cluster."""
     from astropy.coordinates import angular_separation
 
-    sources = np.zeros((_ROWS, _COLUMNS))
-    np.add.at(sources, _pixel(np.radians(ra % 360), np.radians(dec)), share)
+    sources = np.zeros((ROWS, COLUMNS))
+    np.add.at(sources, pixel(np.radians(ra % 360), np.radians(dec)), share)
 
     # Each row of sources is convolved with the point spread's tail, by an FFT in right ascension.
-    spectra, density = np.fft.rfft(sources), np.zeros((_ROWS, _COLUMNS))
-    decs, turns = np.radians(_ROW_DECS), np.linspace(0, 2 * np.pi, _COLUMNS, endpoint=False)
+    spectra, density = np.fft.rfft(sources), np.zeros((ROWS, COLUMNS))
+    decs, turns = np.radians(_ROW_DECS), np.linspace(0, 2 * np.pi, COLUMNS, endpoint=False)
     inner, outer = binning.far_offsets
     for row in np.flatnonzero(sources.any(axis=1)):
         band = np.abs(_ROW_DECS - _ROW_DECS[row]) < outer
@@ -98,8 +103,8 @@ def _density(ra: Floats, dec: Floats, share: Floats, binning: Binning) -> Floats
         tail = np.where(
             (chord > inner) & (chord < outer), chord.clip(inner) ** -binning.far_slope, 0
         )
-        tail /= (tail * np.cos(decs[band, None])).sum() * (180 / _ROWS) * (360 / _COLUMNS)
-        density[band] += np.fft.irfft(np.fft.rfft(tail) * spectra[row], _COLUMNS)
+        tail /= (tail * np.cos(decs[band, None])).sum() * (180 / ROWS) * (360 / COLUMNS)
+        density[band] += np.fft.irfft(np.fft.rfft(tail) * spectra[row], COLUMNS)
 
     mean = density.mean(axis=1, keepdims=True)
     from_neighbours = float((sources * (density - mean)).sum())

@@ -1,26 +1,32 @@
 """A catalogue seen by a detector: the tables of ratios for the real sky or a scrambled one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.compiled import kernel
 from nubayes.data.release import Season
 from nubayes.errors import InputError
+from nubayes.stacking.engine.likelihood import add_signal
 from nubayes.stacking.engine.simd import unsigned
-from nubayes.stacking.engine.table import RatioTable
+from nubayes.stacking.engine.table import RatioTable, Subtraction
+from nubayes.stacking.model.background import Background
 from nubayes.stacking.model.detector import Detector
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.pairing import (
     Pairs,
     Reach,
+    SourceIndex,
     expected_pairs,
     find_pairs,
     find_reach,
     index_sources,
 )
+from nubayes.stacking.model.poles import CAP, in_caps
 from nubayes.stacking.model.signal import at_gamma
 from nubayes.stacking.model.sources.catalog import Catalog
 from nubayes.stacking.model.subtraction import Layout, SubtractionPlan
@@ -42,6 +48,11 @@ class Folded(NamedTuple):
     acceptance: Floats  # (sources,) events per unit flux
     exposure: Floats  # (sources,) the share of the source's events that lie within their radius
 
+    def take(self, sources: NDArray[np.integer]) -> "Folded":
+        """Return the tables for some of the sources."""
+        names = ("segment", "region", "factor", "acceptance", "exposure")
+        return self._replace(**{name: getattr(self, name)[sources] for name in names})
+
 
 def days_in_windows(sources: Catalog, seasons: tuple[Season, ...]) -> Floats:
     """Return the livetime for which each source shines, of shape (sources, seasons)."""
@@ -62,6 +73,8 @@ class Field:
         Shape (sources, seasons): the livetime within each source's window.
     events
         The events that can come near a source.
+    expected_pairs
+        About how many pairs they make in a scramble.
     """
 
     def __init__(self, detector: Detector, sources: Catalog) -> None:
@@ -75,48 +88,56 @@ class Field:
 
         segment = bin_index(detector.signal.segment_edges, sources.dec)
         used, segment = np.unique(segment, return_inverse=True)
-        self._signal, self._segment = detector.signal.of_segments(used), segment.astype(np.int32)
+        self._signal, self.segment = detector.signal.of_segments(used), segment.astype(np.int32)
         self._region = bin_index(binning.region_edges, sources.dec).astype(np.int32)
         self._contained = self._signal.probability.sum(axis=3, dtype=float)
         self._folded: dict[float, Folded] = {}
         duty = self._source_days.sum(axis=1) / self._set_days.sum()
         self.plan = SubtractionPlan(
-            sources, self._signal, self._segment, self._source_days, duty, detector.background
+            sources, self._signal, self.segment, self._source_days, duty, detector.background
         )
 
-        ra, dec = np.radians(sources.ra % 360), np.radians(sources.dec)
-        self._index = index_sources(ra, dec, windows, binning)
-        self.events, self._reach = self._events_that_matter()
-
-    def _events_that_matter(self) -> tuple[ClassifiedEvents, Reach]:
+        self.ra, self.dec = np.radians(sources.ra % 360), np.radians(sources.dec)
+        self.index = index_sources(self.ra, self.dec, windows, binning)
         events = self.scrambler.events
-        reach = find_reach(self._index, events)
-        pairs = expected_pairs(self._index, reach)
-        if pairs.sum() > MAX_PAIRS:
+        reach = find_reach(self.index, events)
+        pairs = expected_pairs(self.index, reach)
+        self.expected_pairs = float(pairs.sum())
+        if self.expected_pairs > MAX_PAIRS:
             raise InputError(
-                f"These sources and events make about {pairs.sum():.1e} pairs; the "
+                f"These sources and events make about {self.expected_pairs:.1e} pairs; the "
                 f"limit is {MAX_PAIRS:.0e}. Use fewer sources or fewer --seasons."
             )
-        kept = (pairs > 0) | self.plan.counts_all_events
-        return events.take(kept), Reach._make(column[kept] for column in reach)
+        matters = (pairs > 0) | self.plan.counts_all_events
+        polar = in_caps(events)  # Scrambles move these anywhere in their cap.
+        from_pole = np.pi / 2 - np.where(events.dec[polar] > 0, self.dec[-1], -self.dec[0])
+        angle = 2 * np.arcsin(np.minimum(events.radius[polar] / 2, 1))
+        matters[polar] |= from_pole < np.radians(CAP) + angle
+        self.events = events.take(matters)
+        self._reach = Reach._make(column[matters] for column in reach)
+        self._polar = in_caps(self.events)
 
     def folded(self, gamma: float) -> Folded:
         """Return the signal tables at a spectral index."""
         if gamma in self._folded:
             return self._folded[gamma]
-        signal = self._signal
-        rate, contained = np.exp(at_gamma(signal.log_rate, gamma)), at_gamma(self._contained, gamma)
-        probability, profile = at_gamma(signal.probability, gamma), at_gamma(signal.profile, gamma)
-        result = Folded(
-            self._segment,
-            self._region,
-            probability.reshape(len(probability), -1),
-            profile.reshape(len(profile), -1),
-            *_per_source(self._segment, rate, contained, self._source_days, self._set_days),
-        )
+        result = self.folded_for(slice(None), gamma)
         if gamma % _KEPT_GAMMAS == 0:
             self._folded[gamma] = result
         return result
+
+    def folded_for(self, sources: slice | NDArray[np.intp], gamma: float) -> Folded:
+        """Compute them for some of the sources."""
+        signal, segment = self._signal, self.segment[sources]
+        rate, contained = np.exp(at_gamma(signal.log_rate, gamma)), at_gamma(self._contained, gamma)
+        probability, profile = at_gamma(signal.probability, gamma), at_gamma(signal.profile, gamma)
+        return Folded(
+            segment,
+            self._region[sources],
+            probability.reshape(len(probability), -1),
+            profile.reshape(len(profile), -1),
+            *_per_source(segment, rate, contained, self._source_days[sources], self._set_days),
+        )
 
     def observed(self) -> "Sky":
         """Return the events as they were recorded."""
@@ -129,34 +150,58 @@ class Field:
         return self.sky(self.scrambler.scramble(self.events, rng), injected)
 
     def sky(self, events: ClassifiedEvents, injected: ClassifiedEvents | None = None) -> "Sky":
-        """Pair this field's events, at any right ascensions and times, with the sources."""
-        reach, background = self._reach, self.detector.background
+        """Return this field's events, at any right ascensions and times, as a sky."""
+        background = self.detector.background
         if injected is not None:
             events = events.join(self.scrambler.in_place(injected))
             background = background.with_events(injected)
-            reach = Reach._make(map(np.append, reach, find_reach(self._index, injected)))
-        pairs = self._pair(events, reach, background.expected)
-        return Sky(self, events, pairs, self.plan.lay_out(events, pairs.paired, background))
+        moved = np.append(self._polar, np.arange(len(self.events.ra), len(events.ra)))
+        reach = self._reach
+        if len(moved):
+            reach = Reach._make(np.resize(column, len(events.ra)) for column in reach)
+            reach.stripe[moved], reach.half_width[moved] = find_reach(
+                self.index, events.take(moved)
+            )
+        return Sky(self, events, reach, background)
 
     def pair_alone(self, events: ClassifiedEvents) -> Pairs:
         """Pair further events, each as if it were the only one added to the background."""
-        reach = find_reach(self._index, events)
-        return self._pair(events, reach, self.detector.background.raised)
-
-    def _pair(self, events: ClassifiedEvents, reach: Reach, expected: Floats) -> Pairs:
-        binning = self.detector.binning
-        return find_pairs(self._index, events, reach, expected, binning.rings, binning.gaussian)
+        reach, binning = find_reach(self.index, events), self.detector.binning
+        expected = self.detector.background.raised
+        return find_pairs(self.index, events, reach, expected, binning.rings, binning.gaussian)
 
 
 @dataclass(eq=False)
 class Sky:
-    """One arrangement of the events, paired with the sources: the engine's `Dataset`."""
+    """One arrangement of the events: the engine's `Dataset`, with every source resolved.
+
+    The events are paired with the sources when that is first needed.
+    """
 
     field: Field
     events: ClassifiedEvents
-    pairs: Pairs
-    layout: Layout
+    reach: Reach
+    background: Background
     _latest: tuple[float, Folded] | None = None
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return self.pair(self.field.index)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.field.plan.lay_out(self.events, self.pairs.paired, self.background)
+
+    def pair(self, index: SourceIndex, chosen: NDArray[np.intp] | None = None) -> Pairs:
+        """Pair the events with the sources of an index. Any `chosen` ones all count as paired."""
+        events, reach, binning = self.events, self.reach, self.field.detector.binning
+        if chosen is not None:
+            events, reach = events.take(chosen), Reach._make(column[chosen] for column in reach)
+        expected = self.background.expected
+        pairs = find_pairs(index, events, reach, expected, binning.rings, binning.gaussian)
+        if chosen is None:
+            return pairs
+        return pairs._replace(paired=chosen.astype(np.int32), event=pairs.paired[pairs.event])
 
     def table(self, **parameters: float) -> RatioTable:
         gamma = parameters["gamma"]
@@ -206,3 +251,9 @@ def pair_ratios(pairs: Pairs, folded: Folded) -> Singles:
             density = probability[pairs.kind[p]] * profile[unsigned(pairs.ring[p])]
             ratio[p] = pairs.scale[p] * density * factor[pairs.response[p]]
     return ratio
+
+
+def event_sums(pairs: Pairs, ratio: Singles, counts: Floats) -> Floats:
+    """Return each paired event's ``sum_j n_j r_ij``."""
+    known = Subtraction.none(len(pairs.paired), len(counts))
+    return add_signal(RatioTable(pairs.start, pairs.event, ratio, counts, known), counts)

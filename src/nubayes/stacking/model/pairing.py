@@ -5,18 +5,18 @@ within that radius of it, by right ascension. An event then needs one look-up an
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Indices, Singles
-from nubayes.compiled import kernel
+from nubayes.compiled import inline_kernel, kernel
 from nubayes.stacking.engine.simd import unsigned
 from nubayes.stacking.model.binning import GAUSSIAN_REACH, Binning
 from nubayes.stacking.model.events import ClassifiedEvents
-from nubayes.stacking.model.poles import CAP, in_caps
-from nubayes.stacking.model.sphere import unit_vectors
+from nubayes.stacking.model.sphere import cos_and_sin, unit_vectors
 
 _CELLS = 512  # In right ascension; a power of two.
 _STRIPES_PER_RADIUS = 3
@@ -32,7 +32,7 @@ class SourceIndex(NamedTuple):
     first_stripe: NDArray[np.int64]  # (radii + 1,)
     start: NDArray[np.int64]  # (stripes + 1,) into `source`
     source: Indices
-    before: Indices  # (stripes, 2 cells + 1) the stripe's sources before each cell, twice around
+    before: Indices  # (stripes, cells + 1) the stripe's sources before each cell
     vector: Floats  # (sources, 3)
     window: Floats  # (sources, 2) MJD; empty for steady sources
 
@@ -55,44 +55,70 @@ class Pairs(NamedTuple):
     ring: Indices  # (pairs,) flat index into (sets, classes of point spread, rings)
     scale: Singles  # (pairs,) what the ratio needs apart from the tables
 
+    def take(self, places: NDArray[np.intp]) -> "Pairs":
+        """Return the pairs at some ascending places."""
+        start = np.searchsorted(places, self.start)
+        return Pairs._make([start, self.paired, *(column[places] for column in self[2:])])
 
-def index_sources(ra: Floats, dec: Floats, window: Floats, binning: Binning) -> SourceIndex:
-    """Index sources at positions in radians, in ascending order of declination."""
-    radii = np.radians(np.union1d(binning.radii, _WIDE_RADII)) * (1 + _SPARE)
-    n_stripes = np.ceil(_STRIPES_PER_RADIUS * np.pi / radii).astype(np.int64)
-    cell = np.minimum((ra * (_CELLS / (2 * np.pi))).astype(np.int16), _CELLS - 1)
-    members: list[NDArray[np.intp]] = []
-    before = np.zeros((n_stripes.sum(), 2 * _CELLS + 1), np.int32)
-    for radius, stripes in zip(radii, n_stripes, strict=True):
-        edges = np.linspace(-np.pi / 2, np.pi / 2, stripes + 1)
-        lows, highs = np.searchsorted(dec, [edges[:-1] - radius, edges[1:] + radius])
-        for low, high in zip(lows, highs, strict=True):
-            if high > low:
-                counts = np.bincount(cell[low:high], minlength=_CELLS)
-                before[len(members), 1:] = np.cumsum(np.concatenate([counts, counts]))
-            members.append(low + np.argsort(cell[low:high], kind="stable"))
-    return SourceIndex(
+
+def index_radii(binning: Binning) -> Floats:
+    """Return the radii in radians for which sources are indexed."""
+    radii = np.union1d(binning.radii, _WIDE_RADII if binning.gaussian else ())
+    return np.asarray(np.radians(radii) * (1 + _SPARE))
+
+
+def index_sources(
+    ra: Floats, dec: Floats, window: Floats, binning: Binning, blocks: Sequence[slice] = ()
+) -> SourceIndex:
+    """Index sources at positions in radians, in ascending order of declination.
+
+    With `blocks`, each of the `index_radii` lists only its own run of them, which ascends.
+    """
+    radii, ranges = index_radii(binning), []
+    for radius, block in zip(radii, blocks or [slice(0, None)] * len(radii), strict=True):
+        edges = np.linspace(
+            -np.pi / 2, np.pi / 2, math.ceil(_STRIPES_PER_RADIUS * np.pi / radius) + 1
+        )
+        reached = [edges[:-1] - radius, edges[1:] + radius]
+        ranges.append(block.start + np.searchsorted(dec[block], reached))
+    lows, highs = np.hstack(ranges)
+    start = np.append(0, np.cumsum(highs - lows))
+    index = SourceIndex(
         radii=radii,
-        first_stripe=np.append(0, np.cumsum(n_stripes)),
-        start=np.append(0, np.cumsum([len(stripe) for stripe in members])),
-        source=np.concatenate(members).astype(np.int32),
-        before=before,
+        first_stripe=np.cumsum([0, *(stripes.shape[1] for stripes in ranges)]),
+        start=start,
+        source=np.empty(start[-1], np.int32),
+        before=np.zeros((len(lows), _CELLS + 1), np.int32),
         vector=unit_vectors(ra, dec),
         window=window,
     )
+    _sort_stripes(index, lows, np.minimum(ra * (_CELLS / (2 * np.pi)), _CELLS - 1).astype(np.int32))
+    return index
+
+
+@kernel(_nrt=False)
+def _sort_stripes(index: SourceIndex, lows: NDArray[np.int64], cell: Indices) -> None:
+    """Fill `source` and `before` by a counting sort. Each stripe's sources begin at its `lows`."""
+    for stripe, low in enumerate(lows):
+        origin, before = index.start[stripe], index.before[stripe]
+        size = index.start[stripe + 1] - origin
+        for j in range(low, low + size):
+            before[cell[j]] += 1
+        for k in range(_CELLS if size else 0):
+            before[k + 1] += before[k]
+        for j in range(low + size - 1, low - 1, -1):
+            before[cell[j]] -= 1
+            index.source[origin + before[cell[j]]] = j
 
 
 def find_reach(index: SourceIndex, events: ClassifiedEvents) -> Reach:
     """Return where the events look for sources. Their radii are chords of the unit sphere."""
-    angle, dec = 2 * np.arcsin(np.minimum(events.radius / 2, 1)), events.dec.copy()
-    polar = in_caps(events)  # Scrambles move these anywhere in their cap.
-    angle[polar] = np.minimum(angle[polar] + np.radians(CAP), np.pi)
-    dec[polar] = np.copysign(np.pi / 2, dec[polar])
+    angle = 2 * np.arcsin(np.minimum(events.radius / 2, 1))
     level = np.searchsorted(index.radii, angle)
     stripes = np.diff(index.first_stripe)[level]
-    stripe = np.minimum((dec / np.pi + 0.5) * stripes, stripes - 1)
+    stripe = np.minimum((events.dec / np.pi + 0.5) * stripes, stripes - 1)
     sine = np.minimum(np.sin(angle) / np.maximum(events.cos_dec, 1e-12), 1)
-    width = np.where(np.abs(dec) + angle < np.pi / 2, np.arcsin(sine), np.pi)
+    width = np.where(np.abs(events.dec) + angle < np.pi / 2, np.arcsin(sine), np.pi)
     cells = width * _CELLS / (2 * np.pi) + _SPARE
     return Reach((index.first_stripe[level] + stripe).astype(np.int32), cells.astype(np.float32))
 
@@ -103,7 +129,7 @@ def expected_pairs(index: SourceIndex, reach: Reach) -> Floats:
     return np.asarray(_NEAR_SHARE * np.diff(index.start)[reach.stripe] * share_of_stripe)
 
 
-@kernel(inline="always")
+@inline_kernel
 def collect_within(
     centre: tuple[float, float, float],
     radius: float,
@@ -131,17 +157,23 @@ def collect_within(
 
 
 @kernel
-def _look_up(index: SourceIndex, reach: Reach, ra: Floats) -> tuple[Indices, int]:
-    """Return (event, first, last) for each event with candidates, and their total number."""
+def look_up(index: SourceIndex, reach: Reach, ra: Floats) -> tuple[Indices, int]:
+    """Return (event, first, last) for each event with candidates, and their total number.
+
+    `first` and `last` count within the event's stripe. Past 360 degrees, `last` goes on counting.
+    """
     found, size, total = np.empty((len(ra) + 1, 3), np.int32), 0, 0
     for i in range(len(ra)):
         centre, stripe = ra[i] * (_CELLS / (2 * np.pi)) + _CELLS, unsigned(reach.stripe[i])
         low = unsigned(centre - reach.half_width[i])
         span = min(unsigned(centre + reach.half_width[i]) - low + 1, _CELLS)
         low &= _CELLS - 1
+        high, row = int(low + span), unsigned(size)
         first = index.before[stripe, unsigned(low)]
-        last = index.before[stripe, unsigned(low + span)]
-        found[size, 0], found[size, 1], found[size, 2] = i, first, last
+        last = index.before[stripe, unsigned(min(high, _CELLS))]
+        if high > _CELLS:
+            last += index.before[stripe, high - _CELLS]
+        found[row, 0], found[row, 1], found[row, 2] = i, first, last
         size += last > first  # The next event overwrites one without candidates.
         total += last - first
     return found[:size], total
@@ -152,7 +184,7 @@ def _sources_by_event(
     index: SourceIndex, events: ClassifiedEvents, reach: Reach
 ) -> tuple[Indices, NDArray[np.int64], Indices, Singles]:
     """Return the events with pairs, where each one's pairs end, and their sources and offsets."""
-    looked_up, most = _look_up(index, reach, events.ra)
+    looked_up, most = look_up(index, reach, events.ra)
     sources, offsets = np.empty(most + 1, np.int32), np.empty(most + 1, np.float32)
     paired, ends = np.empty(len(looked_up) + 1, np.int32), np.empty(len(looked_up) + 1, np.int64)
     vectors, candidates, window = index.vector, index.source, index.window
@@ -160,7 +192,8 @@ def _sources_by_event(
     for row in range(len(looked_up)):
         i, first, last, begin = looked_up[row, 0], looked_up[row, 1], looked_up[row, 2], size
         ra, cos_dec, radius = events.ra[i], events.cos_dec[i], events.radius[i]
-        centre = (cos_dec * math.cos(ra), cos_dec * math.sin(ra), events.sin_dec[i])
+        cos_ra, sin_ra = cos_and_sin(ra)
+        centre = (cos_dec * cos_ra, cos_dec * sin_ra, events.sin_dec[i])
         origin, end = index.start[reach.stripe[i]], index.start[reach.stripe[i] + 1]
         span = (origin + first, min(origin + last, end))
         size = collect_within(centre, radius, vectors, candidates, span, sources, offsets, size)
@@ -195,7 +228,10 @@ def find_pairs(
     size, start = len(sources), np.zeros(len(index.vector) + 1, np.int64)
     for p in range(size):  # A counting sort by source.
         start[sources[p] + 1] += 1
-    start = np.cumsum(start)
+    cursor, begin = np.empty(len(index.vector), np.int64), 0
+    for j in range(len(cursor)):
+        cursor[j] = start[j]
+        start[j + 1] += start[j]
     pairs = Pairs(
         start,
         paired,
@@ -205,7 +241,6 @@ def find_pairs(
         np.empty(size, np.int32),
         np.empty(size, np.float32),
     )
-    cursor, begin = start[:-1].copy(), 0
     for e in range(len(paired)):
         i = paired[e]
         scale = events.scale[i] / expected[events.cell[i]]

@@ -85,8 +85,11 @@ class PolarCaps:
         if not len(inside):
             return events
         place, angle = _place(events.take(inside), self.n_errors)
-        cumulative = np.cumsum(self.density * np.diff(_RING_EDGES**2), axis=2)[place]
-        ring = (cumulative < rng.random((len(inside), 1)) * cumulative[:, -1:]).sum(axis=1)
+        # Each density adds 1 to the running sum, so a uniform number picks one of its rings.
+        shares = self.density * np.diff(_RING_EDGES**2) / CAP**2
+        row, n_rings = np.ravel_multi_index(place, shares.shape[:2]), shares.shape[2]
+        ring = np.searchsorted(np.cumsum(shares), row + rng.random(len(inside))) - row * n_rings
+        ring = ring.clip(0, n_rings - 1)
         drawn = np.sqrt(rng.uniform(_RING_EDGES[ring] ** 2, _RING_EDGES[ring + 1] ** 2))
         dec, sin_dec, cos_dec, scale = map(
             np.copy, (events.dec, events.sin_dec, events.cos_dec, events.scale)

@@ -7,6 +7,8 @@ from numba.extending import register_jitable
 
 from nubayes.arrays import Floats
 
+ROWS, COLUMNS = 180, 360  # Pixels of one degree in declination and right ascension.
+
 
 def unit_vectors(ra: Floats, dec: Floats) -> Floats:
     """Return directions that are given in radians, with shape (directions, 3)."""
@@ -16,6 +18,28 @@ def unit_vectors(ra: Floats, dec: Floats) -> Floats:
 def solid_angles(dec_edges: Floats) -> Floats:
     """Return the steradians between neighbouring declinations, which are in degrees."""
     return np.asarray(2 * np.pi * np.diff(np.sin(np.radians(dec_edges))))
+
+
+@register_jitable
+def pixel(ra: Any, dec: Any) -> tuple[Any, Any]:
+    """Return the row and column of positions in radians: arrays, or numbers in a kernel."""
+    row, column = np.int32(dec * (ROWS / np.pi) + ROWS / 2), np.int32(ra * (COLUMNS / (2 * np.pi)))
+    return np.minimum(row, ROWS - 1), np.minimum(column, COLUMNS - 1)
+
+
+@register_jitable
+def cos_and_sin(ra: float) -> tuple[float, float]:
+    """Return them for an angle from 0 to 2 pi, good to 1e-13 and faster than the C library.
+
+    They come from the Taylor series at a quarter of the angle from pi, doubled twice.
+    """
+    x = 0.25 * (ra - np.pi)
+    t = x * x
+    tail = 1 / 362880 - t * (1 / 39916800 - t * (1 / 6227020800))
+    sin = x * (1 - t * (1 / 6 - t * (1 / 120 - t * (1 / 5040 - t * tail))))
+    cos_half = 1 - 2 * sin * sin
+    sin_half = 2 * sin * np.sqrt(1 - sin * sin)
+    return 2 * sin_half * sin_half - 1, -2 * sin_half * cos_half
 
 
 @register_jitable

@@ -24,6 +24,7 @@ from nubayes.stacking.model.poles import CAP
 from nubayes.stacking.model.signal import SignalTables, at_gamma
 from nubayes.stacking.model.sources.catalog import Catalog
 from nubayes.stacking.model.sources.spectrum import TYPICAL_GAMMA
+from nubayes.stacking.model.sphere import pixel
 
 _BRIEF = 0.01  # As a share of the livetime.
 _SHARED_ZONE = 0.01  # The least chance that two signal events are from other, simultaneous sources.
@@ -34,6 +35,7 @@ class Layout(NamedTuple):
 
     subtraction: Subtraction
     cell: NDArray[np.intp]  # (classes of events,) among the planned cells
+    background_cell: NDArray[np.intp]  # (classes of events,) among all cells
     excess: Floats  # (classes of events,) of far events, over the mean at their declination
     inverse: Floats  # (classes of events,) one over the cell's expected count
     terms: Terms | None  # None if all sources are brief
@@ -101,11 +103,11 @@ class SubtractionPlan:
     def lay_out(self, events: ClassifiedEvents, paired: Indices, background: Background) -> Layout:
         """Sort one sky's events into classes: the background's cells, split by level."""
         n_levels, n_classes = self._area.shape[1], len(background.expected) // len(self._excess)
-        slot, observed = events.cell, np.asarray(background.observed)
-        if self._far_events:
-            slot = slot * n_levels + self._far_events.level_at(events.ra, events.dec)
-            observed = np.bincount(slot, minlength=len(observed) * n_levels).astype(float)
-        observed = observed.reshape(-1, n_levels)[self._cells]
+        slot, observed = events.cell[paired], background.observed[:, None]
+        if far := self._far_events:
+            slot = slot * n_levels + far.level[pixel(events.ra[paired], events.dec[paired])]
+            observed = far.count(events, len(observed))
+        observed = observed[self._cells]
         expected = background.observed[self._cells, None] * self._area
         cell, level = np.nonzero(observed + expected)
         slot_class = np.zeros(len(background.expected) * n_levels, np.int32)
@@ -113,7 +115,7 @@ class SubtractionPlan:
         zone, term_zone = self._cell_zone[cell], np.arange(1, self._n_zones).repeat(len(RATES))
         none = np.zeros(len(term_zone))
         subtraction = Subtraction(
-            event_class=slot_class[slot[paired]],
+            event_class=slot_class[slot],
             source_zone=self._source_zone,
             class_zone=np.hstack([0, zone, term_zone], dtype=np.int32),
             share=np.hstack([0, np.zeros(len(cell)), np.tile(-RATES, self._n_zones - 1)]),
@@ -126,7 +128,8 @@ class SubtractionPlan:
             terms = Terms(terms.balance, background)
         cell_of_all = self._cells[cell]
         excess = self._excess[cell_of_all // n_classes, level]
-        return Layout(subtraction, cell, excess, 1 / background.expected[cell_of_all], terms)
+        inverse = 1 / background.expected[cell_of_all]
+        return Layout(subtraction, cell, cell_of_all, excess, inverse, terms)
 
     def subtraction(self, layout: Layout, gamma: float) -> Subtraction:
         """Return a sky's subtraction at a spectral index."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,13 @@ from nubayes.data.icecube import read_release
 from nubayes.data.release import Release
 from nubayes.errors import InputError
 from nubayes.processes import uninterrupted
+from nubayes.stacking.engine.gibbs.sampler import Posterior, sample
 from nubayes.stacking.engine.prior import PopulationPrior, Range
 from nubayes.stacking.engine.source_fit.statistic import Problem, check_device, solve
-from nubayes.stacking.engine.statistics import evaluate
+from nubayes.stacking.engine.statistics import Statistics, evaluate
+from nubayes.stacking.model.condensed.plan import Plan, can_condense
+from nubayes.stacking.model.condensed.posterior import for_every_source, with_pooled_scatter
+from nubayes.stacking.model.condensed.sky import CondensedSky
 from nubayes.stacking.model.detector import Detector
 from nubayes.stacking.model.discovery import DiscoveryCount
 from nubayes.stacking.model.field import Field, Sky, days_in_windows
@@ -34,6 +38,7 @@ from nubayes.stacking.trials.skies import Signal, Skies
 TESTS = {"odds": "log_odds", "fit": "ts", "source_fit": "source_ts"}
 BETA_RANGE, EVOLUTION_RANGE = Range(0.0, 3.0), Range(-10.0, 10.0)
 _NAMES_LISTED = 10
+_CONDENSED_GAIN = 150.0  # In ln O or ln L. A sky with a larger excess is resolved in full.
 
 
 class Analysis:
@@ -91,7 +96,19 @@ class Analysis:
         self.order = order[_observed(catalog, self.release, options.shape)[order]]
         self.field = Field(self.detector, catalog.select(self.order))
         self.prior = _prior(self.field, options)
-        self.skies = Skies(self.field, self.prior)
+        in_full = options.resolve_all or options.source_fit
+        self._is_deep = can_condense(self.field, self.prior) and not in_full
+        self.skies = Skies(self.field, self.prior, self._is_deep)
+
+    @cached_property
+    def plan(self) -> Plan | None:
+        """How a deep catalogue's skies are condensed. None if every source is resolved."""
+        if not self._is_deep:
+            return None
+        discovery = self.prior.events
+        if not isinstance(discovery, DiscoveryCount):
+            discovery = DiscoveryCount.of(self.field, self.options.gamma_range)
+        return Plan(self.field, self.prior, partial(discovery, math.nan))
 
     @property
     def tests(self) -> dict[str, str]:
@@ -155,7 +172,7 @@ class Analysis:
         """Return the `columns` of each sky, with torch's `Problem` in place of ``source_ts``."""
         rows = []
         for sky in skies:
-            log_odds, ts, n_s, fitted, converged = evaluate(sky, self.prior)
+            log_odds, ts, n_s, fitted, converged = self._evaluate(sky)[0]
             row: dict[str, Any] = {"log_odds": log_odds, "ts": ts, "n_s": n_s, **fitted}
             row |= {"source_ts": math.nan, "converged": converged}
             if self.options.source_fit:
@@ -165,6 +182,30 @@ class Analysis:
                 row["source_ts"] = Problem.of(sky.table(**parameters), shares, widths)
             rows.append(row)
         return rows
+
+    def posterior(
+        self, sky: Sky, prior: PopulationPrior, seed: int, each_source: bool = True, **settings: Any
+    ) -> Posterior:
+        """Sample a sky's posterior under this prior, or one with a narrower range of the index.
+
+        The `settings` are those of `sample`. Without `each_source`, only the draws are of use.
+        """
+        # A free slope changes the weights within a pool.
+        condensed = self._evaluate(sky)[1] if self.plan and not prior.slope.is_free else None
+        if condensed is None:
+            return sample(sky, prior, seed=seed, **settings)
+        found = sample(condensed, condensed.prior_for(prior), seed=seed, **settings)
+        found = with_pooled_scatter(found, condensed, prior, seed)
+        return for_every_source(found, condensed, prior, seed) if each_source else found
+
+    def _evaluate(self, sky: Sky) -> tuple[Statistics, CondensedSky | None]:
+        """Return a sky's statistics, and its condensed form if that served."""
+        if self.plan:
+            condensed = CondensedSky(self.plan, sky)
+            found = evaluate(condensed, condensed.prior_for(self.prior))
+            if max(found.log_odds, found.ts / 2) < _CONDENSED_GAIN:
+                return found, condensed
+        return evaluate(sky, self.prior), None
 
 
 def _observed(catalog: Catalog, release: Release, spectrum: Spectrum) -> Mask:

@@ -94,6 +94,13 @@ class Options:
         tuple[tuple[Positive, Positive], ...],
         option("Pairs of energy in GeV and dN/dE that replace the power law; see read_spectrum."),
     ] = ()
+    resolve_all: Annotated[
+        bool,
+        option(
+            "Pair every source with every event. By default a large catalogue's faint sources are "
+            "pooled, which is far faster and changes ln O by less than about 0.1 or 1%."
+        ),
+    ] = False
     source_fit: Annotated[bool, option("Add the source-normalisation statistic, Eq. 4.3.")] = False
     device: Annotated[str, option("Where torch computes that statistic.", "cpu|cuda")] = "cpu"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nubayes.checks import takes
-from nubayes.stacking.engine.gibbs.sampler import Estimate, Posterior, sample
+from nubayes.stacking.engine.gibbs.sampler import Estimate, Posterior
 from nubayes.stacking.engine.odds import UNCONVERGED
 from nubayes.stacking.engine.prior import Range
 from nubayes.stacking.search import steps
@@ -68,7 +68,7 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
     sky = analysis.field.observed()
     observed = analysis.statistics(sky)
     sampler = partial(
-        sample,
+        analysis.posterior,
         sky,
         draws=chosen.draws,
         seed=chosen.seed,
@@ -85,7 +85,7 @@ def stack(analysis: Analysis, *, resources: Resources | None = None, **options: 
         for gamma in LIMIT_GAMMAS if gammas.is_free and chosen.limits else [gammas.middle]:
             signal = analysis.signal(gamma, scatter_dex=None)
             fixed = replace(analysis.prior, parameters={"gamma": Range.fixed(gamma)})
-            at_gamma = sampler(fixed, chains=2) if gammas.is_free else posterior
+            at_gamma = sampler(fixed, chains=2, each_source=False) if gammas.is_free else posterior
             upper_limits.append(
                 UpperLimit(
                     **asdict(steps.signal_energies(analysis.skies, signal)),

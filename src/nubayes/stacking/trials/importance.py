@@ -26,10 +26,18 @@ from nubayes.stacking.engine.quadrature import log_products
 from nubayes.stacking.engine.simd import exp, log
 from nubayes.stacking.engine.table import RatioTable, Subtraction
 from nubayes.stacking.model.field import Field, Sky, pair_ratios
-from nubayes.stacking.model.pairing import Pairs
+from nubayes.stacking.model.pairing import Pairs, index_sources
 from nubayes.stacking.model.sphere import unit_vectors
 from nubayes.stacking.trials.p_values import mixture_log_weight
-from nubayes.stacking.trials.tilt import Tilt, draw_tilted, mean_ratios, mean_signal, on_grid
+from nubayes.stacking.trials.tilt import (
+    Glow,
+    Tilt,
+    draw_tilted,
+    glow_ratios,
+    mean_ratios,
+    mean_signal,
+    on_grid,
+)
 
 _FREE_GAMMAS = (1.25, 1.75, 2.25, 2.75, 3.25, 4.0)
 _FREE_SCATTERS = (0.4, 0.8, 1.3)
@@ -41,6 +49,7 @@ _PLAIN_SHARE = 0.05
 _STEP = 0.6  # In ln n, between the counts that a scattering source can take.
 _WIDTHS = 3.5  # Those counts span so many widths of the prior on either side.
 _MAX_SCATTERING = 2000
+_BRIGHTEST = 300  # Of a deep catalogue, so many are taken one by one.
 _AIMING_STEPS = 16
 
 
@@ -55,21 +64,32 @@ class _Family:
 
 
 class Proposal:
-    """The mixture of signal models whose skies have about `sigma` of significance, and less."""
+    """The mixture of signal models whose skies have about `sigma` of significance, and less.
 
-    def __init__(self, field: Field, prior: PopulationPrior, sigma: float) -> None:
+    If the catalogue `is_deep`, all but its brightest sources make a map.
+    """
+
+    def __init__(
+        self, field: Field, prior: PopulationPrior, sigma: float, is_deep: bool = False
+    ) -> None:
         self.field, rng = field, np.random.default_rng(0)
         widths = _scatter_widths(prior)
         self._multiples, self._level_odds = _levels(widths)
         odds = np.column_stack([_FIXED_ODDS, *(_SCATTERED_ODDS / len(widths) for _ in widths)])
         self._model_odds = odds / odds.sum()  # (totals, scatters)
         expected, _ = prior.shares(field.folded(**prior.typical).acceptance)
-        self._scattering = _apart(field, np.argsort(-expected) if widths else np.arange(0))
+        sources = np.sort(np.argsort(-expected)[: _BRIGHTEST if is_deep else None])
+        ra, dec, binning = field.ra[sources], field.dec[sources], field.detector.binning
+        self._index = index_sources(ra, dec, field.sources.windows, binning) if is_deep else None
+        candidates = np.argsort(-expected[sources]) if widths else np.arange(0)
+        self._scattering = _apart(unit_vectors(ra, dec), candidates, binning.radii.max())
 
         self._families, gammas = [], prior.parameters["gamma"]
         for gamma in _FREE_GAMMAS if gammas.is_free else [gammas.low]:
-            tilt = Tilt.at(field, gamma)
-            shares, _ = prior.shares(tilt.folded.acceptance)
+            faint, _ = prior.shares(field.folded(gamma).acceptance)
+            shares, faint[sources] = faint[sources], 0
+            tilt = Tilt.at(field, gamma, sources, Glow.of(field, gamma, faint))
+            shares = np.append(shares, faint.sum())
             counts = shares * self._total_for(tilt, shares, 0.5 * sigma**2, rng)
             self._families.append(self._family(tilt, counts))
 
@@ -92,7 +112,7 @@ class Proposal:
         shares = np.log(self._model_odds[used] * (1 - _PLAIN_SHARE) / len(self._families))
         log_shares, log_ratios = [math.log(_PLAIN_SHARE)], [0.0]
         for family in self._families:
-            table = _table(pairs, family.tilt)
+            table = self._table(pairs, family.tilt, sky)
             scatters = (scattering, self._multiples, self._level_odds)
             base, gains, mixed = _approximate(table, family.counts, family.departures, *scatters)
             base -= family.norms
@@ -112,7 +132,18 @@ class Proposal:
         return _Family(tilt, counts, np.log1p(np.outer(_TOTALS, signal)).sum(axis=1), departures)
 
     def _grid_pairs(self, sky: Sky, tilt: Tilt) -> Pairs:
-        return on_grid(tilt, sky.events, sky.pairs, self.field.detector.background.expected)
+        pairs = sky.pairs if self._index is None else sky.pair(self._index)
+        return on_grid(tilt, sky.events, pairs, sky.background.expected)
+
+    def _table(self, pairs: Pairs, tilt: Tilt, sky: Sky) -> RatioTable:
+        """Return the ratios on the grid. The map is a last source, paired with every event."""
+        event, ratio, n_events = pairs.event, pair_ratios(pairs, tilt.folded), len(pairs.paired)
+        if self._index is not None:
+            n_events = len(sky.events.ra)
+            event = np.append(pairs.paired[event], np.arange(n_events, dtype=np.int32))
+            ratio = np.append(ratio, glow_ratios(tilt.glow, sky.events))
+        known = Subtraction.none(n_events, len(pairs.start))
+        return RatioTable(np.append(pairs.start, len(event)), event, ratio, np.empty(0), known)
 
     def _tilted(
         self, tilt: Tilt, counts: Floats, rng: np.random.Generator
@@ -121,13 +152,17 @@ class Proposal:
         ra, log_norm = draw_tilted(tilt, self.field.events, counts, rng)
         sky = self.field.sky(self.field.scrambler.scramble(self.field.events, rng, ra))
         pairs = self._grid_pairs(sky, tilt)
-        return sky, pairs, sum_logs(1 + add_signal(_table(pairs, tilt), counts)) - log_norm
+        return (
+            sky,
+            pairs,
+            sum_logs(1 + add_signal(self._table(pairs, tilt, sky), counts)) - log_norm,
+        )
 
     def _total_for(
         self, tilt: Tilt, shares: Floats, goal: float, rng: np.random.Generator
     ) -> float:
         """Return the total count at which ln R is about `goal`, by stochastic approximation."""
-        total, most = 3 * len(shares) ** 0.3, float(len(self.field.detector.rows))
+        total, most = 3 * len(self.field.sources) ** 0.3, float(len(self.field.detector.rows))
         for step in range(_AIMING_STEPS):
             _, _, reached = self._tilted(tilt, total * shares, rng)
             shortfall, rate = min(max(1 - reached / goal, -2), 1), 0.8 * min(0.9, 3 / (step + 1))
@@ -155,22 +190,15 @@ def _levels(widths: list[float]) -> tuple[Floats, Floats]:
     return np.exp(logs), odds / odds.sum(axis=1, keepdims=True)
 
 
-def _apart(field: Field, candidates: np.ndarray) -> np.ndarray:
-    """Return the first candidates that lie beyond the pairing radius of all earlier ones."""
-    vectors = unit_vectors(np.radians(field.sources.ra), np.radians(field.sources.dec))
-    cos_radius = math.cos(math.radians(field.detector.binning.radii.max()))
+def _apart(vectors: Floats, candidates: np.ndarray, radius: float) -> np.ndarray:
+    """Return the first candidates that lie beyond a radius in degrees of all earlier ones."""
+    cos_radius = math.cos(math.radians(radius))
     chosen: list[int] = []
     left = candidates[: 10 * _MAX_SCATTERING]
     while len(left) and len(chosen) < _MAX_SCATTERING:
         chosen.append(left[0])
         left = left[vectors[left] @ vectors[left[0]] < cos_radius]
     return np.array(chosen, dtype=np.intp)
-
-
-def _table(pairs: Pairs, tilt: Tilt) -> RatioTable:
-    known = Subtraction.none(len(pairs.paired), len(tilt.ra))
-    ratio = pair_ratios(pairs, tilt.folded)
-    return RatioTable(pairs.start, pairs.event, ratio, tilt.folded.exposure, known)
 
 
 @kernel

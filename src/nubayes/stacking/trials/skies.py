@@ -37,8 +37,8 @@ class Signal:
 class Skies:
     """Draws a field's skies. Each proposal and injector is built once, when it is first needed."""
 
-    def __init__(self, field: Field, prior: PopulationPrior) -> None:
-        self.field, self.prior = field, prior
+    def __init__(self, field: Field, prior: PopulationPrior, is_deep: bool = False) -> None:
+        self.field, self.prior, self._is_deep = field, prior, is_deep
         self._proposals: dict[float, Proposal] = {}
         self._injectors: dict[tuple[float, Spectrum], Injector] = {}
 
@@ -62,7 +62,7 @@ class Skies:
     def weighted(self, rng: np.random.Generator, sigma: float) -> Drawn:
         """Return an importance-sampled scramble aimed at `sigma`, and its ``log_weight``."""
         if sigma not in self._proposals:
-            self._proposals[sigma] = Proposal(self.field, self.prior, sigma)
+            self._proposals[sigma] = Proposal(self.field, self.prior, sigma, self._is_deep)
         sky, log_weight = self._proposals[sigma].draw(rng)
         return sky, {"log_weight": log_weight}
 

@@ -4,30 +4,62 @@ Event i draws its right ascension from the density ``(1 + sum_j n_j r_ij) / (1 +
 ``u_i`` is the mean of the sum over right ascension. Here r is the analysis's own ratio, redrawn on
 a flat, square grid inside the event's radius, so that u is a finite sum. Events close to a pole,
 where the sky is not flat, stay uniform.
+
+Of a deep catalogue only the brightest sources are taken one by one. The others make a smoothed map,
+which counts as one last source.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
+from numpy.typing import NDArray
 
-from nubayes.arrays import Floats, Indices, Singles
+from nubayes.arrays import Floats, Indices, Singles, bin_index
 from nubayes.compiled import kernel
 from nubayes.stacking.engine.simd import unsigned
+from nubayes.stacking.model.condensed.contrast import Contrast
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.field import Field, Folded
 from nubayes.stacking.model.pairing import Pairs
 from nubayes.stacking.model.poles import in_caps
+from nubayes.stacking.model.sphere import COLUMNS, ROWS, pixel
 
 # These two limits keep every square of the flat grid within the event's true radius.
 _MAX_BEND = 0.25  # The largest radius / cos(dec).
 _EDGE = 0.94  # The share of the radius that the grid fills.
+_SMOOTHING = 0.8  # Of the map, in pixels.
+
+
+class Glow(NamedTuple):
+    """The faint sources' map. For each of their events, event i has ``r = mean_i * pattern``."""
+
+    mean: Floats  # (events,)
+    pattern: Floats  # (rows, columns); its mean in each row is 1
+
+    @classmethod
+    def of(cls, field: Field, gamma: float, counts: Floats) -> "Glow":
+        """Map the sources by their `counts`, of which some may be zero."""
+        pattern, binning = np.zeros((ROWS, COLUMNS)), field.detector.binning
+        if not counts.any():
+            return cls(np.zeros(len(field.events.ra)), pattern)
+        np.add.at(pattern, pixel(field.ra, field.dec), counts)
+        pattern = (
+            scipy.ndimage.gaussian_filter(pattern, _SMOOTHING, mode=("nearest", "wrap")) + 1e-100
+        )
+        zone = bin_index(binning.zone_edges, field.sources.dec)
+        in_zone = np.bincount(zone, counts / counts.sum(), binning.n_zones)[:, None]
+        mean = np.ravel(Contrast.at(field.detector, gamma).share * in_zone)[field.events.cell]
+        mean[in_caps(field.events)] = 0
+        return cls(mean, pattern / pattern.mean(axis=1, keepdims=True))
 
 
 class Tilt(NamedTuple):
     """What the draws at one index need."""
 
     folded: Folded
+    glow: Glow
     ra: Floats  # (sources,) radians
     dec: Floats
     first: Indices  # (events,) the range of sources within reach in declination
@@ -37,11 +69,10 @@ class Tilt(NamedTuple):
     strips: Singles  # (regions, sets x classes of point spread, steps) profile summed along it
 
     @classmethod
-    def at(cls, field: Field, gamma: float) -> "Tilt":
-        """Prepare the draws for a field's events."""
-        events, folded = field.events, field.folded(gamma)
-        rings = field.detector.binning.rings
-        ra, dec = np.radians(field.sources.ra % 360), np.radians(field.sources.dec)
+    def at(cls, field: Field, gamma: float, sources: NDArray[np.intp], glow: Glow) -> "Tilt":
+        """Prepare the draws for a field's events, towards some of its sources and a map."""
+        events, folded = field.events, field.folded(gamma).take(sources)
+        rings, ra, dec = field.detector.binning.rings, field.ra[sources], field.dec[sources]
         reach = events.radius * (events.radius < _MAX_BEND * events.cos_dec)
         reach[in_caps(events)] = 0
         first = np.searchsorted(dec, events.dec - reach, side="right")
@@ -54,7 +85,7 @@ class Tilt(NamedTuple):
         squares = (ring[:, :, None] == steps).sum(axis=1)
         strips = folded.profile.reshape(len(folded.profile), -1, rings) @ squares.T
         ranges = first.astype(np.int32), last.astype(np.int32)
-        return cls(folded, ra, dec, *ranges, height, ring, strips.astype(np.float32))
+        return cls(folded, glow, ra, dec, *ranges, height, ring, strips.astype(np.float32))
 
 
 @kernel(inline="always")
@@ -77,6 +108,7 @@ def mean_signal(tilt: Tilt, events: ClassifiedEvents, counts: Floats) -> Floats:
     """Return each event's u."""
     signal = np.zeros(len(events.ra))
     for i in range(len(signal)):
+        signal[i] = counts[-1] * tilt.glow.mean[i]
         for j in range(tilt.first[i], tilt.last[i]):
             signal[i] += counts[j] * _mean_ratio(tilt, events, i, j)
     return signal
@@ -98,7 +130,8 @@ def draw_tilted(
     """Return right ascensions for the sources' `counts`, and ``sum_i ln(1 + u_i)``."""
     ra, means, log_norm = np.empty(len(events.ra)), np.empty(len(tilt.ra)), 0.0
     for i in range(len(ra)):
-        first, size, total = tilt.first[i], tilt.last[i] - tilt.first[i], 0.0
+        first, size = tilt.first[i], tilt.last[i] - tilt.first[i]
+        total = glow = counts[-1] * tilt.glow.mean[i]
         for k in range(size):
             means[k] = _mean_ratio(tilt, events, i, unsigned(first + k))
             total += counts[unsigned(first + k)] * means[k]
@@ -108,7 +141,15 @@ def draw_tilted(
         if pick < 0:  # The uniform part, within which `pick` is itself uniform.
             ra[i] = -2 * np.pi * pick * (1 - 1e-15)
             continue
-        j = first
+        if pick < glow:
+            pattern, column = tilt.glow.pattern[pixel(0.0, events.dec[i])[0]], 0
+            pick *= COLUMNS / glow
+            while column < COLUMNS - 1 and pick >= pattern[column]:
+                pick -= pattern[column]
+                column += 1
+            ra[i] = (column + rng.random()) * (2 * np.pi / COLUMNS)
+            continue
+        j, pick = first, pick - glow
         while j < first + size - 1 and pick >= counts[j] * means[j - first]:
             pick -= counts[j] * means[j - first]
             j += 1
@@ -148,3 +189,13 @@ def on_grid(tilt: Tilt, events: ClassifiedEvents, pairs: Pairs, expected: Floats
                 places[p] = events.profile[i] * rings + ring
                 scales[p] = events.scale[i] / expected[events.cell[i]]
     return Pairs(pairs.start, pairs.paired, pairs.event, pairs.response, pairs.kind, places, scales)
+
+
+@kernel
+def glow_ratios(glow: Glow, events: ClassifiedEvents) -> Singles:
+    """Return each event's r for the map."""
+    ratio = np.empty(len(events.ra), np.float32)
+    for i in range(len(ratio)):
+        row, column = pixel(events.ra[i], events.dec[i])
+        ratio[i] = glow.mean[i] * glow.pattern[unsigned(row), unsigned(column)]
+    return ratio

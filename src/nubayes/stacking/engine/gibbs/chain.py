@@ -116,6 +116,12 @@ class Chain:
         owned, information, background = moves.draw_origins(
             table, counts.values, counts.signal, counts.factor, self.membership, rng
         )
+        if len(table.crowd.size):
+            size, ratio = table.crowd.size.clip(0), table.crowd.ratio
+            probability = 1 - 1 / (1 + counts.values[:, None] * ratio)
+            whole = (size + rng.random(size.shape)).astype(int)  # Rounded at random.
+            owned += rng.binomial(whole, probability).sum(axis=1)
+            information += (size * probability**2).sum(axis=1)
         if self.prior.flat_posterior:  # The prior's factor sum_j n_j acts as one more event.
             cumulative = np.cumsum(counts.values)
             owned[np.searchsorted(cumulative, rng.random() * cumulative[-1])] += 1

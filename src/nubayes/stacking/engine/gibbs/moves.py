@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nubayes.arrays import Floats, Indices, Singles
 from nubayes.compiled import inner_kernel, kernel
-from nubayes.stacking.engine.likelihood import background_share, zone_totals
+from nubayes.stacking.engine.likelihood import background_share, crowd_of, crowd_terms, zone_totals
 from nubayes.stacking.engine.quadrature import ZERO_WIDTH
 from nubayes.stacking.engine.simd import exp, log, unsigned
 from nubayes.stacking.engine.table import RatioTable, Subtraction
@@ -126,10 +126,11 @@ def draw_counts(
     subtraction, zones = table.subtraction, table.subtraction.source_zone
     counts, proposal = np.empty(len(owned)), np.empty(len(owned))
     for j in range(len(owned)):
-        counts[j] = owned[j] / table.exposure[j]
+        counts[j] = owned[j] / table.exposure[j] if width[j] >= ZERO_WIDTH else exp(centre[j])
     _, slopes = _zone_terms(subtraction, background, zone_totals(subtraction, counts))
-    for j in range(len(owned)):  # Each source keeps a tenth of its exposure.
-        slopes[zones[j]] = min(slopes[zones[j]], 0.9 * table.exposure[j])
+    for j in range(len(owned)):
+        if width[j] >= ZERO_WIDTH:  # It keeps a tenth of its exposure.
+            slopes[zones[j]] = min(slopes[zones[j]], 0.9 * table.exposure[j])
     old, new = np.zeros(len(slopes)), np.zeros(len(slopes))
     for j in range(len(owned)):
         proposal[j] = log_count[j]
@@ -186,8 +187,9 @@ def shift_source(table: RatioTable, j: int, change: float, terms: Floats) -> Non
 
 
 @inner_kernel
-def _shift_gain(table: RatioTable, j: int, change: float, factor: Floats) -> float:
-    gain = -change * table.exposure[j]
+def _shift_gain(table: RatioTable, j: int, old: float, new: float, factor: Floats) -> float:
+    change, crowd = new - old, crowd_of(table, j)
+    gain = crowd_terms(crowd, new)[0] - crowd_terms(crowd, old)[0] - change * table.exposure[j]
     for p in range(table.start[j], table.start[j + 1]):
         gain += log(max(1 + change * table.ratio[p] / factor[table.event[p]], 1e-300))
     shift_source(table, j, change, factor)
@@ -217,8 +219,8 @@ def swap_rivals(
         # swap would always undo the first. Skipping half of them at random avoids that.
         if rng.random() < 0.5:
             continue
-        change = math.exp(y) - math.exp(x)
-        gain = _shift_gain(table, j, change, factor) + _shift_gain(table, k, -change, factor)
+        low, high = math.exp(x), math.exp(y)
+        gain = _shift_gain(table, j, low, high, factor) + _shift_gain(table, k, high, low, factor)
         middle = 0.5 * (x + y)
         gain += (y - x) * (
             (middle - centre[k]) / width[k] ** 2 - (middle - centre[j]) / width[j] ** 2
@@ -227,6 +229,6 @@ def swap_rivals(
             log_count[j], log_count[k] = y, x
             swaps += 1
         else:
-            shift_source(table, k, change, factor)
-            shift_source(table, j, -change, factor)
+            shift_source(table, k, high - low, factor)
+            shift_source(table, j, low - high, factor)
     return swaps

@@ -21,7 +21,7 @@ from nubayes.stacking.engine.statistics import FIRST_NODES, FitProfile
 from nubayes.stacking.engine.table import Dataset
 
 QUANTILES = {"median": 0.5, "low": 0.158655, "high": 0.841345, "upper_90": 0.9}
-_KEPT_FLUXES = 5_000_000  # For each chain: sources times draws that are kept for quantiles.
+KEPT_FLUXES = 5_000_000  # For each chain: sources times draws that are kept for quantiles.
 _THREADED_SIZE = 10_000  # Smaller problems spend their time in Python, where threads don't help.
 _MAX_ROUNDS = 4
 
@@ -63,7 +63,7 @@ class Posterior:
     source_counts_sd: Floats
     source_flux: Floats
     source_flux_draws: Singles
-    membership: Floats
+    membership: Floats | Singles
     diagnostics: dict[str, Convergence]
 
     @property
@@ -127,7 +127,7 @@ def sample(
     that have not converged go on for up to four times `draws`.
     """
     total, parameters, size = _starting_point(dataset, prior)
-    thin = min(math.ceil(draws * len(prior.weight) / _KEPT_FLUXES), draws // 20)
+    thin = min(math.ceil(draws * len(prior.weight) / KEPT_FLUXES), draws // 20)
     stop, recorders = threading.Event(), dict[int, _Recorder]()
 
     def advance(number: int, goal: int) -> None:

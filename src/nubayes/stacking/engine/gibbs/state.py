@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nubayes.arrays import Floats
-from nubayes.stacking.engine.likelihood import add_signal, event_terms, zone_totals
+from nubayes.stacking.engine.likelihood import add_signal, event_terms, source_terms, zone_totals
 from nubayes.stacking.engine.prior import PopulationPrior, centres
 from nubayes.stacking.engine.quadrature import MAX_LOG_COUNT
 from nubayes.stacking.engine.table import Dataset, RatioTable
@@ -74,4 +74,4 @@ class Counts:
         signal = add_signal(table, values) if signal is None else signal
         factor, totals = np.empty(len(signal)), zone_totals(table.subtraction, values)
         value, _ = event_terms(table.subtraction, totals, signal, factor)
-        return cls(logs, values, signal, factor, value - float((table.exposure * values).sum()))
+        return cls(logs, values, signal, factor, value + source_terms(table, values))

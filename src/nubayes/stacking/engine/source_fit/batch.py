@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from nubayes.arrays import Floats
-from nubayes.stacking.engine.likelihood import _FLOOR, _KNEE
+from nubayes.stacking.engine.likelihood import FLOOR, KNEE
 from nubayes.stacking.engine.prior import centres
 from nubayes.stacking.engine.source_fit.runs import Runs, add_up, pick
 from nubayes.stacking.engine.table import RatioTable
@@ -200,8 +200,8 @@ class Batch:
 
 def _background_share(signal_share: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Do as the kernel `background_share`, and add the `intercept` of `Terms`."""
-    span, excess = 1 - _KNEE - _FLOOR, (signal_share - _KNEE).clamp_(min=0)
+    span, excess = 1 - KNEE - FLOOR, (signal_share - KNEE).clamp_(min=0)
     bend = span / (span + excess)
-    b = (1 - signal_share.clamp(max=_KNEE)).addcmul_(excess, bend, value=-1)
+    b = (1 - signal_share.clamp(max=KNEE)).addcmul_(excess, bend, value=-1)
     steepness = bend.square_()
     return b, steepness, b.addcmul(signal_share, steepness)

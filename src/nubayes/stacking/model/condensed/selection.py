@@ -1,0 +1,114 @@
+"""Which sources of a sky are resolved, and which of its events are kept."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nubayes.arrays import Floats, Mask, Singles, bin_index
+from nubayes.compiled import kernel
+from nubayes.stacking.engine.prior import Range
+from nubayes.stacking.engine.statistics import FIRST_NODES
+from nubayes.stacking.model.condensed.contrast import Contrast
+from nubayes.stacking.model.condensed.hot_spots import Boxes
+from nubayes.stacking.model.field import Field, Sky, pair_ratios
+from nubayes.stacking.model.pairing import Pairs, index_sources
+from nubayes.stacking.model.poles import CAP
+
+# All of these are judged at the count that gives the catalogue 5 sigma.
+_POOLING_ERROR = 0.04  # In ln O, from the scatter of all pooled sources. None may give a tenth.
+_MULTIPLET = 0.003  # In ln O. A source whose multiplets of rare events add more is resolved.
+_KEPT_SHARE = 0.04  # A cell's events are kept if signal makes up this share of them.
+_KEPT_PAIR = 0.015  # An event is kept if a resolved source's ``n_j r_ij`` reaches this.
+#: A cell's events are kept, or count as rare, if a lone source of 5 sigma outshines their
+#: background so many times.
+_KEPT_CONTRAST, _RARE_CONTRAST = 20.0, 30.0
+_GAMMAS = (2.25, 3.5)  # A hard and a soft spectrum stand for all.
+
+
+class Selection(NamedTuple):
+    """One sky's resolved sources, their pairs with all events, and the mask of kept events."""
+
+    resolved: NDArray[np.intp]
+    pairs: Pairs
+    is_kept: Mask
+
+
+class Selector:
+    """Makes that choice in any sky of a field.
+
+    Parameters
+    ----------
+    counts
+        Gives the sources' mean counts at 5 sigma, for an index within `span`.
+    width
+        The standard deviation of their logarithms.
+
+    Attributes
+    ----------
+    brightness
+        Shape (sources,): those counts over the one at which the source alone gives 5 sigma, at the
+        index where that is largest.
+    bright, kept_cell
+        The sources that are resolved in every sky, and the cells whose events are always kept.
+    """
+
+    def __init__(
+        self, field: Field, counts: Callable[[float], Floats], span: Range, width: float
+    ) -> None:
+        self.field, detector, edges = field, field.detector, field.detector.binning.zone_edges
+        zone, self.brightness = bin_index(edges, field.sources.dec), np.zeros(len(field.sources))
+        shares, contrasts = [], []
+        for gamma in np.unique(np.linspace(*span, FIRST_NODES)).tolist():
+            contrast, own = Contrast.at(detector, gamma), counts(gamma)
+            self.brightness = np.maximum(self.brightness, own / contrast.discovery[zone])
+            shares.append(contrast.share * np.bincount(zone, own, len(edges) - 1)[:, None])
+            contrasts.append(contrast.within(1e-12))
+        in_cap = np.minimum(np.abs(edges[1:]), np.abs(edges[:-1]))[:, None] >= 90 - CAP
+        share, outshining = np.max(shares, axis=0), np.max(contrasts, axis=0)
+        self.kept_cell = np.ravel(in_cap | (share > _KEPT_SHARE) | (outshining > _KEPT_CONTRAST))
+        self._rare_cell = np.ravel(outshining > _RARE_CONTRAST)
+
+        # A source's scatter adds ``var(n) Q (chi^2 - 1) / 2`` to ln O, where Q = sum_i r_i^2.
+        self._variance = float(np.expm1(width**2))
+        faintest_first = np.argsort(self.brightness, kind="stable")
+        effect = self._variance * 25 * self.brightness[faintest_first] ** 2
+        self.bright = np.zeros(len(zone), bool)
+        error = np.maximum(np.sqrt(np.cumsum(effect**2 / 2)), 10 * effect)
+        self.bright[faintest_first[error > _POOLING_ERROR]] = True
+
+        gammas = np.unique(np.clip(_GAMMAS, *span)).tolist()
+        self._spectra = [(field.folded(gamma), counts(gamma)) for gamma in gammas]
+        contrast_of = [Contrast.at(detector, gamma) for gamma in gammas]
+        self._boxes = Boxes.around(field, self.brightness, width, contrast_of)
+
+    def select(self, sky: Sky) -> Selection:
+        """Return the choice for one sky."""
+        field = self.field
+        hot, is_kept = self._boxes.search(sky.events, self.kept_cell)
+        kept = np.flatnonzero(is_kept)
+        rare = sky.pair(field.index, kept[self._rare_cell[sky.events.cell[kept]]])
+        (hard, counts), multiplets = self._spectra[0], np.zeros(len(hot))
+        _multiplets(rare, pair_ratios(rare, hard), counts, multiplets)
+        resolved = np.flatnonzero(self.bright | hot | (multiplets > _MULTIPLET / self._variance))
+
+        windows, binning = field.sources.windows, field.detector.binning
+        pairs = sky.pair(index_sources(field.ra[resolved], field.dec[resolved], windows, binning))
+        for folded, counts in self._spectra:
+            least = (_KEPT_PAIR / counts[resolved].clip(1e-30)).astype(np.float32)
+            is_strong = pair_ratios(pairs, folded.take(resolved)) > least.repeat(
+                np.diff(pairs.start)
+            )
+            is_kept[pairs.paired[pairs.event[is_strong]]] = True
+        return Selection(resolved, pairs, is_kept)
+
+
+@kernel(_nrt=False)
+def _multiplets(pairs: Pairs, ratio: Singles, counts: Floats, effect: Floats) -> None:
+    """Write ``n_j^2 sum_{i<k} r_ij r_kj``. Times n_j's relative variance, that adds to ln O."""
+    for j in range(len(effect)):
+        before = 0.0
+        for p in range(np.uint64(pairs.start[j]), np.uint64(pairs.start[j + 1])):
+            effect[j] += before * counts[j] * ratio[p]
+            before += counts[j] * ratio[p]
