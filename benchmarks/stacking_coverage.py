@@ -13,13 +13,8 @@ from scipy.interpolate import CubicSpline
 from stacking_inputs import brightest, one_source, parser
 
 from nubayes.stacking import Analysis, Catalog, Options, Resources, read_release
-from nubayes.stacking.engine.gibbs.sampler import sample
-from nubayes.stacking.engine.likelihood import (
-    add_signal,
-    event_terms,
-    fit_total,
-    zone_totals,
-)
+from nubayes.stacking.engine.likelihood import fit_total, log_likelihood
+from nubayes.stacking.model.condensed.sky import CondensedSky
 from nubayes.stacking.trials.runner import Runner
 from nubayes.stacking.trials.series import Series, one_by_one
 
@@ -33,33 +28,35 @@ def catalog_of(name, half):
     whole = brightest(52835 if name == "AGN" else 3407)
     if name == "4LAC-equal":
         whole = Catalog(whole.name, whole.ra, whole.dec, np.ones(len(whole)))
-    return whole.select((whole.dec > HORIZON) == (half == "north"))
+    return whole if half == "both" else whole.select((whole.dec > HORIZON) == (half == "north"))
 
 
 def trial(analysis, rng, events):
     gamma, unit = analysis.options.gamma, discovery_count(analysis)
     signal = analysis.signal(scatter_dex=None)
     sky, _ = analysis.skies.with_signal(rng, signal, events, 0.0)
-    table = sky.table(gamma=gamma)
-    shares, _ = analysis.prior.shares(sky.acceptance(gamma=gamma))
-    terms, totals = add_signal(table, shares), zone_totals(table.subtraction, shares)
-
-    def log_likelihood(n):
-        value, _ = event_terms(table.subtraction, n * totals, n * terms, np.empty(len(terms)))
-        return value - n * table.exposure @ shares
-
+    dataset, prior = sky, analysis.prior
+    if analysis.plan:
+        dataset = CondensedSky(analysis.plan, sky)
+        prior = dataset.prior_for(prior)
+    table = dataset.table(gamma=gamma)
+    shares, _ = prior.shares(dataset.acceptance(gamma=gamma))
     if not events:
         limit = np.nan
     elif analysis.options.scatter:
         seed = int(rng.integers(2**32))
-        posterior = sample(sky, analysis.prior, seed=seed, chains=1, draws=200, extend=False)
+        posterior = analysis.posterior(
+            sky, analysis.prior, seed, each_source=False, chains=1, draws=400, extend=False
+        )
         limit = posterior.estimate("flux").upper_90 * analysis.skies.events_per_flux(signal)
     else:
         roots, grid = np.sqrt(unit) * np.linspace(0, 2.2, 14), np.linspace(0, 2.2**2 * unit, 4000)
-        logs = CubicSpline(roots, [log_likelihood(root**2) for root in roots])(np.sqrt(grid))
+        logs = CubicSpline(roots, [log_likelihood(table, root**2 * shares) for root in roots])(
+            np.sqrt(grid)
+        )
         below = np.cumsum(np.exp(logs - logs.max()))
         limit = np.interp(0.9 * below[-1], below, grid)
-    slope = log_likelihood(1e-4) / 1e-4
+    slope = log_likelihood(table, 1e-4 * shares) / 1e-4
     return {"limit": limit, "n_s": fit_total(table, shares).n_s, "slope": slope}
 
 
