@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nubayes.arrays import Floats, Indices, Singles, bin_index
+from nubayes.arrays import Floats, Indices, Mask, Singles, bin_index
 from nubayes.compiled import kernel
 from nubayes.data.release import Season
 from nubayes.errors import InputError
@@ -108,14 +108,18 @@ class Field:
                 f"These sources and events make about {self.expected_pairs:.1e} pairs; the "
                 f"limit is {MAX_PAIRS:.0e}. Use fewer sources or fewer --seasons."
             )
-        matters = (pairs > 0) | self.plan.counts_all_events
-        polar = in_caps(events)  # Scrambles move these anywhere in their cap.
-        from_pole = np.pi / 2 - np.where(events.dec[polar] > 0, self.dec[-1], -self.dec[0])
-        angle = 2 * np.arcsin(np.minimum(events.radius[polar] / 2, 1))
-        matters[polar] |= from_pole < np.radians(CAP) + angle
+        matters = (pairs > 0) | self._in_reached_cap(events) | self.plan.counts_all_events
         self.events = events.take(matters)
         self._reach = Reach._make(column[matters] for column in reach)
         self._polar = in_caps(self.events)
+
+    def _in_reached_cap(self, events: ClassifiedEvents) -> Mask:
+        """Return the events of a polar cap that a scramble could move near a source."""
+        polar, reached = in_caps(events), np.zeros(len(events.dec), bool)
+        from_pole = np.pi / 2 - np.where(events.dec[polar] > 0, self.dec[-1], -self.dec[0])
+        angle = 2 * np.arcsin(np.minimum(events.radius[polar] / 2, 1))
+        reached[polar] = from_pole < np.radians(CAP) + angle
+        return reached
 
     def folded(self, gamma: float) -> Folded:
         """Return the signal tables at a spectral index."""
@@ -155,13 +159,13 @@ class Field:
         if injected is not None:
             events = events.join(self.scrambler.in_place(injected))
             background = background.with_events(injected)
+        # The others keep their declinations, and so where they look for sources.
         moved = np.append(self._polar, np.arange(len(self.events.ra), len(events.ra)))
         reach = self._reach
         if len(moved):
             reach = Reach._make(np.resize(column, len(events.ra)) for column in reach)
-            reach.stripe[moved], reach.half_width[moved] = find_reach(
-                self.index, events.take(moved)
-            )
+            found = find_reach(self.index, events.take(moved))
+            reach.stripe[moved], reach.half_width[moved] = found
         return Sky(self, events, reach, background)
 
     def pair_alone(self, events: ClassifiedEvents) -> Pairs:

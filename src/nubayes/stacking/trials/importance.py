@@ -58,7 +58,7 @@ class _Family:
     """The signal models of one index."""
 
     tilt: Tilt
-    counts: Floats  # (sources,) those that reach the target with fixed weights
+    counts: Floats  # (sources + 1 for the map,) those that reach the target with fixed weights
     norms: Floats  # (totals,) ln of the normalisation of R
     departures: Floats  # (totals, scattering sources, levels) what each level adds to that
 
@@ -78,10 +78,11 @@ class Proposal:
         odds = np.column_stack([_FIXED_ODDS, *(_SCATTERED_ODDS / len(widths) for _ in widths)])
         self._model_odds = odds / odds.sum()  # (totals, scatters)
         expected, _ = prior.shares(field.folded(**prior.typical).acceptance)
-        sources = np.sort(np.argsort(-expected)[: _BRIGHTEST if is_deep else None])
+        brightest = np.argsort(-expected, kind="stable")[: _BRIGHTEST if is_deep else None]
+        sources = np.sort(brightest)
         ra, dec, binning = field.ra[sources], field.dec[sources], field.detector.binning
         self._index = index_sources(ra, dec, field.sources.windows, binning) if is_deep else None
-        candidates = np.argsort(-expected[sources]) if widths else np.arange(0)
+        candidates = np.searchsorted(sources, brightest) if widths else np.arange(0)
         self._scattering = _apart(unit_vectors(ra, dec), candidates, binning.radii.max())
 
         self._families, gammas = [], prior.parameters["gamma"]
@@ -152,11 +153,8 @@ class Proposal:
         ra, log_norm = draw_tilted(tilt, self.field.events, counts, rng)
         sky = self.field.sky(self.field.scrambler.scramble(self.field.events, rng, ra))
         pairs = self._grid_pairs(sky, tilt)
-        return (
-            sky,
-            pairs,
-            sum_logs(1 + add_signal(self._table(pairs, tilt, sky), counts)) - log_norm,
-        )
+        signal = add_signal(self._table(pairs, tilt, sky), counts)
+        return sky, pairs, sum_logs(1 + signal) - log_norm
 
     def _total_for(
         self, tilt: Tilt, shares: Floats, goal: float, rng: np.random.Generator

@@ -45,8 +45,8 @@ class Glow(NamedTuple):
         if not counts.any():
             return cls(np.zeros(len(field.events.ra)), pattern)
         np.add.at(pattern, pixel(field.ra, field.dec), counts)
-        pattern = (
-            scipy.ndimage.gaussian_filter(pattern, _SMOOTHING, mode=("nearest", "wrap")) + 1e-100
+        pattern = scipy.ndimage.gaussian_filter(
+            pattern + 1e-100, _SMOOTHING, mode=("nearest", "wrap")
         )
         zone = bin_index(binning.zone_edges, field.sources.dec)
         in_zone = np.bincount(zone, counts / counts.sum(), binning.n_zones)[:, None]

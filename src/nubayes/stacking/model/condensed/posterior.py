@@ -52,6 +52,7 @@ def for_every_source(
     count_gain, flux_gain, width, membership = _on_full_table(found, sky, prior, rng)
     count_gain[resolved], flux_gain[resolved], width[resolved] = 1, 1, 0
 
+    # A resolved source has the same pairs in both tables, in the same order.
     start, own = sky.pairs.start, condensed.places
     sizes = np.diff(start)[resolved]
     shift = np.repeat(start[resolved] - (np.cumsum(sizes) - sizes), sizes)
@@ -89,7 +90,8 @@ def _on_full_table(
     """
     gammas, totals = found.draws["gamma"].ravel(), found.draws["total"].ravel()
     width = prior.widths(prior.scatter_dex.low)
-    sums, elasticity, ones = np.zeros((2, 2, len(width))), np.zeros(len(width)), np.ones(len(width))
+    count_sums = flux_sums = np.zeros((2, len(width)))  # Of the posterior and the prior mean.
+    elasticity, ones = np.zeros(len(width)), np.ones(len(width))
     membership = np.zeros(len(sky.pairs.event), np.float32)
     for stratum in np.array_split(np.lexsort((totals, gammas)), _STRATA):
         gamma = float(np.median(gammas[stratum]))
@@ -98,7 +100,8 @@ def _on_full_table(
         centre = centres(counts, width)
         messages = start_messages(table, centre, width, 0.0)
         propagate(table, centre, width, 0.0, messages, 1.0, -math.inf)
-        sums += np.array([messages.mean, counts]) / np.array([ones, acceptance])[:, None]
+        means = np.array([messages.mean, counts])
+        count_sums, flux_sums = count_sums + means, flux_sums + means / acceptance
         # For a log-normal, this is the posterior's variance of ln n over the prior's.
         elasticity += messages.elasticity.clip(0) / _STRATA
 
@@ -107,5 +110,5 @@ def _on_full_table(
         event_terms(zones, zone_totals(zones, messages.mean), signal, factor)
         draw_origins(claims, ones, signal, factor, membership, rng)
     membership /= _STRATA
-    count_gain, flux_gain = sums[:, 0] / sums[:, 1].clip(1e-300)
+    count_gain, flux_gain = (sums[0] / sums[1].clip(1e-300) for sums in (count_sums, flux_sums))
     return count_gain, flux_gain, width * np.sqrt(elasticity), membership

@@ -24,6 +24,7 @@ _KEPT_PAIR = 0.015  # An event is kept if a resolved source's ``n_j r_ij`` reach
 #: A cell's events are kept, or count as rare, if a lone source of 5 sigma outshines their
 #: background so many times.
 _KEPT_CONTRAST, _RARE_CONTRAST = 20.0, 30.0
+_POINT = 1e-12  # Steradians: far smaller than any point spread.
 _GAMMAS = (2.25, 3.5)  # A hard and a soft spectrum stand for all.
 
 
@@ -64,7 +65,7 @@ class Selector:
             contrast, own = Contrast.at(detector, gamma), counts(gamma)
             self.brightness = np.maximum(self.brightness, own / contrast.discovery[zone])
             shares.append(contrast.share * np.bincount(zone, own, len(edges) - 1)[:, None])
-            contrasts.append(contrast.within(1e-12))
+            contrasts.append(contrast.within(_POINT))
         in_cap = np.minimum(np.abs(edges[1:]), np.abs(edges[:-1]))[:, None] >= 90 - CAP
         share, outshining = np.max(shares, axis=0), np.max(contrasts, axis=0)
         self.kept_cell = np.ravel(in_cap | (share > _KEPT_SHARE) | (outshining > _KEPT_CONTRAST))
