@@ -1,6 +1,6 @@
 """Wall time of a whole default `stack` of the 52,835 AGN, with an excess of about 3 sigma.
 
-Signal of index 2.5 is added to the release until ln O passes 3. That is not timed.
+Signal of index 2.5 is added to the release until ln O passes 1.5. That is not timed.
 """
 
 import time
@@ -12,10 +12,10 @@ from nubayes.stacking import Analysis, Resources, read_release, stack, with_sign
 if __name__ == "__main__":
     arguments = parser(__doc__).parse_args()
     catalog, release = brightest(52835), read_release(arguments.release)
-    for events in range(200, 2000, 40):
+    for events in range(200, 2000, 20):
         shining, _ = with_signal(release, catalog, events)
         probe = Analysis(catalog, shining)
-        if probe.statistics(probe.field.observed())["log_odds"] > 3:
+        if probe.statistics(probe.field.observed())["log_odds"] > 1.5:
             break
     began = time.perf_counter()
     result = stack(Analysis(catalog, shining), resources=Resources(arguments.workers))

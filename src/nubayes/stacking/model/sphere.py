@@ -21,10 +21,10 @@ def solid_angles(dec_edges: Floats) -> Floats:
 
 
 @register_jitable
-def pixel(ra: Any, dec: Any) -> tuple[Any, Any]:
+def pixel(ra: Any, dec: Any, rows: int = ROWS) -> tuple[Any, Any]:
     """Return the row and column of positions in radians: arrays, or numbers in a kernel."""
-    row, column = np.int32(dec * (ROWS / np.pi) + ROWS / 2), np.int32(ra * (COLUMNS / (2 * np.pi)))
-    return np.minimum(row, ROWS - 1), np.minimum(column, COLUMNS - 1)
+    row, column = np.int32(dec * (rows / np.pi) + rows / 2), np.int32(ra * (rows / np.pi))
+    return np.minimum(row, rows - 1), np.minimum(column, 2 * rows - 1)
 
 
 @register_jitable

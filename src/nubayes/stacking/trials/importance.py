@@ -28,16 +28,9 @@ from nubayes.stacking.engine.table import RatioTable, Subtraction
 from nubayes.stacking.model.field import Field, Sky, pair_ratios
 from nubayes.stacking.model.pairing import Pairs, index_sources
 from nubayes.stacking.model.sphere import unit_vectors
+from nubayes.stacking.trials.glow import Glow, glow_ratios
 from nubayes.stacking.trials.p_values import mixture_log_weight
-from nubayes.stacking.trials.tilt import (
-    Glow,
-    Tilt,
-    draw_tilted,
-    glow_ratios,
-    mean_ratios,
-    mean_signal,
-    on_grid,
-)
+from nubayes.stacking.trials.tilt import Tilt, draw_tilted, mean_ratios, mean_signal, on_grid
 
 _FREE_GAMMAS = (1.25, 1.75, 2.25, 2.75, 3.25, 4.0)
 _FREE_SCATTERS = (0.4, 0.8, 1.3)

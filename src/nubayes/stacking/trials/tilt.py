@@ -5,7 +5,7 @@ Event i draws its right ascension from the density ``(1 + sum_j n_j r_ij) / (1 +
 a flat, square grid inside the event's radius, so that u is a finite sum. Events close to a pole,
 where the sky is not flat, stay uniform.
 
-Of a deep catalogue only the brightest sources are taken one by one. The others make a smoothed map,
+Of a deep catalogue only the brightest sources are taken one by one. The others make a `Glow`,
 which counts as one last source.
 """
 
@@ -13,46 +13,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
-from nubayes.arrays import Floats, Indices, Singles, bin_index
+from nubayes.arrays import Floats, Indices, Singles
 from nubayes.compiled import kernel
 from nubayes.stacking.engine.simd import unsigned
-from nubayes.stacking.model.condensed.contrast import Contrast
 from nubayes.stacking.model.events import ClassifiedEvents
 from nubayes.stacking.model.field import Field, Folded
 from nubayes.stacking.model.pairing import Pairs
 from nubayes.stacking.model.poles import in_caps
-from nubayes.stacking.model.sphere import COLUMNS, ROWS, pixel
+from nubayes.stacking.trials.glow import Glow, column_at
 
 # These two limits keep every square of the flat grid within the event's true radius.
 _MAX_BEND = 0.25  # The largest radius / cos(dec).
 _EDGE = 0.94  # The share of the radius that the grid fills.
-_SMOOTHING = 0.8  # Of the map, in pixels.
-
-
-class Glow(NamedTuple):
-    """The faint sources' map. For each of their events, event i has ``r = mean_i * pattern``."""
-
-    mean: Floats  # (events,)
-    pattern: Floats  # (rows, columns); its mean in each row is 1
-
-    @classmethod
-    def of(cls, field: Field, gamma: float, counts: Floats) -> "Glow":
-        """Map the sources by their `counts`, of which some may be zero."""
-        pattern, binning = np.zeros((ROWS, COLUMNS)), field.detector.binning
-        if not counts.any():
-            return cls(np.zeros(len(field.events.ra)), pattern)
-        np.add.at(pattern, pixel(field.ra, field.dec), counts)
-        pattern = scipy.ndimage.gaussian_filter(
-            pattern + 1e-100, _SMOOTHING, mode=("nearest", "wrap")
-        )
-        zone = bin_index(binning.zone_edges, field.sources.dec)
-        in_zone = np.bincount(zone, counts / counts.sum(), binning.n_zones)[:, None]
-        mean = np.ravel(Contrast.at(field.detector, gamma).share * in_zone)[field.events.cell]
-        mean[in_caps(field.events)] = 0
-        return cls(mean, pattern / pattern.mean(axis=1, keepdims=True))
 
 
 class Tilt(NamedTuple):
@@ -142,12 +116,8 @@ def draw_tilted(
             ra[i] = -2 * np.pi * pick * (1 - 1e-15)
             continue
         if pick < glow:
-            pattern, column = tilt.glow.pattern[pixel(0.0, events.dec[i])[0]], 0
-            pick *= COLUMNS / glow
-            while column < COLUMNS - 1 and pick >= pattern[column]:
-                pick -= pattern[column]
-                column += 1
-            ra[i] = (column + rng.random()) * (2 * np.pi / COLUMNS)
+            column = column_at(tilt.glow, events.dec[i], pick / glow)
+            ra[i] = (column + rng.random()) * (2 * np.pi / tilt.glow.pattern.shape[1])
             continue
         j, pick = first, pick - glow
         while j < first + size - 1 and pick >= counts[j] * means[j - first]:
@@ -189,13 +159,3 @@ def on_grid(tilt: Tilt, events: ClassifiedEvents, pairs: Pairs, expected: Floats
                 places[p] = events.profile[i] * rings + ring
                 scales[p] = events.scale[i] / expected[events.cell[i]]
     return Pairs(pairs.start, pairs.paired, pairs.event, pairs.response, pairs.kind, places, scales)
-
-
-@kernel
-def glow_ratios(glow: Glow, events: ClassifiedEvents) -> Singles:
-    """Return each event's r for the map."""
-    ratio = np.empty(len(events.ra), np.float32)
-    for i in range(len(ratio)):
-        row, column = pixel(events.ra[i], events.dec[i])
-        ratio[i] = glow.mean[i] * glow.pattern[unsigned(row), unsigned(column)]
-    return ratio
