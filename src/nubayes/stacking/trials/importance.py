@@ -44,6 +44,7 @@ _WIDTHS = 3.5  # Those counts span so many widths of the prior on either side.
 _MAX_SCATTERING = 2000
 _BRIGHTEST = 300  # Of a deep catalogue, so many are taken one by one.
 _AIMING_STEPS = 16
+_FAINT = 0.03  # Below it, three terms of the series give an event's logarithm.
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,6 +206,21 @@ def _depart(own: Floats, signal: Floats, multiples: Floats, logs: Floats) -> Non
 
 
 @kernel
+def _sum_logs_by_total(signal: Floats) -> Floats:
+    """Return about ``sum_i ln(1 + total * signal_i)``. The many faint terms share one series."""
+    sums, first, second, third = np.zeros(len(_TOTALS)), 0.0, 0.0, 0.0
+    for x in signal:
+        if x < _FAINT:
+            first, second, third = first + x, second + x * x, third + x * x * x
+        else:
+            for t, total in enumerate(_TOTALS):
+                sums[t] += log(1 + total * x)
+    for t, total in enumerate(_TOTALS):
+        sums[t] += total * (first - total * (second / 2 - total * third / 3))
+    return sums
+
+
+@kernel
 def _approximate(
     table: RatioTable,
     counts: Floats,
@@ -219,7 +235,7 @@ def _approximate(
     logarithm of those gains' prior mean, for each scatter.
     """
     signal, gains = add_signal(table, counts), np.empty(departures.shape)
-    base = np.array([sum_logs(1 + total * signal) for total in _TOTALS])
+    base = _sum_logs_by_total(signal)
     mixed, work = np.zeros((len(_TOTALS), len(level_odds))), np.empty(len(multiples))
     for place, j in enumerate(scattering):
         own = slice(table.start[j], table.start[j + 1])
