@@ -47,8 +47,9 @@ def time_posterior(python, release, size):
         line, began = [python, "-m", "nubayes", "stack", catalog, *flags], time.perf_counter()
         subprocess.run(line, check=True, capture_output=True)
         seconds = time.perf_counter() - began
-        sampler = json.loads((out / "result.json").read_text())["sampler"]
-    return seconds, f"{seconds:.1f} s, {sampler}"
+        found = json.loads((out / "result.json").read_text())["sampler"]["diagnostics"]
+    draws = ", ".join(f"{found[name]['ess']:.0f} of {name}" for name in ("flux", "gamma"))
+    return seconds, f"{seconds:.1f} s, effective draws: {draws}"
 
 
 if __name__ == "__main__":

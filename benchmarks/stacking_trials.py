@@ -21,12 +21,14 @@ from stacking_inputs import SHARED, brightest, parser, write_catalog
 from nubayes.stacking import Analysis, Options, read_release
 
 MOST_PEER_SOURCES = 1000  # Beyond, SkyLLH needs minutes and gigabytes.
+WARM_UP = 3  # Trials that are not timed, as they compile kernels and fill tables.
 
 
 def ours(analysis, seconds):
     """Return the mean CPU seconds of a trial, and its error."""
     rng, times = np.random.default_rng(0), []
-    analysis.statistics(analysis.field.scrambled(rng))
+    for _ in range(WARM_UP):
+        analysis.statistics(analysis.field.scrambled(rng))
     while sum(times) < seconds or len(times) < 5:
         began = time.process_time()
         analysis.statistics(analysis.field.scrambled(rng))

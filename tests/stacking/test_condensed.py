@@ -164,6 +164,15 @@ def test_equal_sources_may_all_be_pooled(deep, crowded, monkeypatch):
     assert_agrees(analysis, injected(analysis, 2.5, 0.3, 0))
 
 
+def test_a_blazing_source_keeps_every_event_that_it_pairs_with(analysis):
+    faintest = np.argmin(np.where(analysis.field.sources.dec > 0, analysis.prior.weight, np.inf))
+    sky = from_one_source(analysis, faintest, 3.5, 200)
+    own = sky.pairs.event[sky.pairs.start[faintest] : sky.pairs.start[faintest + 1]]
+    assert (
+        len(own) > 100 and analysis.plan.selector.select(sky).is_kept[sky.pairs.paired[own]].all()
+    )
+
+
 def test_an_overwhelming_excess_is_resolved_in_full(analysis):
     sky = injected(analysis, 2.5, 8.0, 0)
     assert analysis.statistics(sky)["log_odds"] == evaluate(sky, analysis.prior).log_odds
@@ -226,11 +235,21 @@ def test_weighted_scrambles_of_a_deep_catalogue_give_the_plain_tail(deep, crowde
     assert not weighted.p_value(weighted.threshold(1e-3)).is_bound
 
 
-def test_blazars_on_real_events_have_the_full_tables_odds(shared_data, tracks):
-    listed = read_catalog(
-        shared_data / "catalogs" / "table-4LAC-DR3-h.fits", weight="Energy_Flux100"
-    )
+@pytest.mark.parametrize("weight", ["Energy_Flux100", "1"])
+def test_blazars_on_real_events_have_the_full_tables_odds(shared_data, tracks, weight):
+    listed = read_catalog(shared_data / "catalogs" / "table-4LAC-DR3-h.fits", weight=weight)
     analysis = Analysis(listed, tracks)
     assert_agrees(analysis, analysis.field.observed())
     for seed, gamma in enumerate((2.0, 2.5, 3.5)):
         assert_agrees(analysis, injected(analysis, gamma, 0.7, seed))
+
+
+def test_real_events_far_above_the_smoothed_background_may_hit_faint_sources(shared_data, tracks):
+    listed = read_catalog(shared_data / "catalogs" / "table-4LAC-DR3-h.fits", weight="1")
+    analysis = Analysis(listed, tracks, Options(gamma=1.5))
+    field, faint = analysis.field, np.flatnonzero(~analysis.plan.selector.bright)
+    lonely = np.flatnonzero(field.detector.background.expected[field.events.cell] < 0.1)
+    nearest = faint[np.abs(field.dec[faint] - field.events.dec[lonely, None]).argmin(axis=1)]
+    ra = field.events.ra.copy()
+    ra[lonely] = field.ra[nearest]
+    assert_agrees(analysis, field.sky(field.events._replace(ra=ra)))

@@ -20,6 +20,7 @@ from nubayes.stacking.engine.quadrature import ZERO_WIDTH
 from nubayes.stacking.engine.table import Dataset
 
 _RESCALINGS = 4  # N mixes slowest, and this move is cheap where pairs outnumber the classes.
+_JOINT_MOVES = 4  # With crowds, a new table costs a small part of a sweep. Otherwise there is one.
 _TARGET_ACCEPTANCE = 0.38
 _FIRST_STEP = 0.1  # Of each parameter's range.
 _MAX_RESCALING = 20.0  # In ln N.
@@ -140,10 +141,8 @@ class Chain:
         in_turn = self._free[self._sweeps % len(self._free)]
         self._move_hyperparameters(in_turn, {in_turn: rng.normal()})
         if len(self._free) > 1:
-            direction = self._cholesky @ rng.normal(size=len(self._free))
-            self._move_hyperparameters(
-                "joint", dict(zip(self._free, direction.tolist(), strict=True))
-            )
+            for _ in range(_JOINT_MOVES if len(table.crowd.size) else 1):
+                self._move_jointly()
         self._sweeps += 1
         return information
 
@@ -204,6 +203,10 @@ class Chain:
         moves.shift_source(table, j, math.exp(logs[j]) - self.counts.values[j], signal)
         log_ratio = prior_over_proposal(logs[j]) - prior_over_proposal(self.counts.logs[j])
         self._consider(self.hyper, Counts.of(table, logs, signal), log_ratio)
+
+    def _move_jointly(self) -> None:
+        direction = self._cholesky @ self.rng.normal(size=len(self._free))
+        self._move_hyperparameters("joint", dict(zip(self._free, direction.tolist(), strict=True)))
 
     def _move_hyperparameters(self, move: str, direction: dict[str, float]) -> None:
         """Change the hyperparameters. Faint sources follow them, and well-measured ones stay.

@@ -25,6 +25,9 @@ _BOX = np.radians(2.0) ** 2
 _EFFICIENCY, _MARGIN = 0.75, 0.5
 _ALWAYS_HOT = 4.7  # Standard deviations.
 _NEGLIGIBLE = 2.0  # A source whose gain in ln L falls this short of its prior's cost adds little.
+#: Events are kept within so many degrees of a hot box's centre. A soft source that blazes has so
+#: many events that it needs all within their pairing radius.
+_REACH, _BLAZING_REACH = 2, 3
 
 
 class Boxes(NamedTuple):
@@ -34,6 +37,7 @@ class Boxes(NamedTuple):
     column: Indices
     half_width: Indices  # in columns
     threshold: Singles  # (boxes, spectra) of the summed weights
+    blazing: Floats  # (boxes,) the same for `_ALWAYS_HOT`, at the softest spectrum
     weight: Singles  # (cells, spectra)
     of_source: NDArray[np.intp]  # (sources,)
 
@@ -43,7 +47,7 @@ class Boxes(NamedTuple):
     ) -> "Boxes":
         """Lay them out for sources whose mean counts are `brightness` times those of 5 sigma.
 
-        `width` is the standard deviation of their logarithms.
+        `width` is the standard deviation of their logarithms. The `spectra` run from hard to soft.
         """
         row = np.rint(field.sources.dec + ROWS / 2).clip(1, ROWS - 1).astype(np.int32)
         half_width = np.rint(1 / np.sin(np.arange(1, ROWS) * np.pi / ROWS)).astype(np.int32)
@@ -66,7 +70,8 @@ class Boxes(NamedTuple):
         mean, variance = (part * (in_band @ weight**power)[row - 1] for power in (1, 2))
         threshold = mean + sigmas[:, None] * np.sqrt(variance)
         threshold[needed == 0] = -np.inf
-        arrays = threshold.astype(np.float32), weight.astype(np.float32)
+        blazing = (mean + _ALWAYS_HOT * np.sqrt(variance))[:, -1].copy()
+        arrays = threshold.astype(np.float32), blazing, weight.astype(np.float32)
         return cls(row, column, half_width[row - 1], *arrays, of_source)
 
     def search(self, events: ClassifiedEvents, kept_cell: Mask) -> tuple[Mask, Mask]:
@@ -95,14 +100,16 @@ def _search(
             sums[unsigned(row), unsigned(column), s] += boxes.weight[unsigned(events.cell[i]), s]
     for b in range(len(hot)):
         row, centre, half = boxes.row[b], boxes.column[b], boxes.half_width[b]
+        total = 0.0
         for s in range(sums.shape[2]):
             total = 0.0
             for column in range(centre - half, centre + half):
                 total += sums[row - 1, column % COLUMNS, s] + sums[row, column % COLUMNS, s]
             hot[b] |= total > boxes.threshold[b, s]
         if hot[b]:
-            for line in range(max(row - 2, 0), min(row + 2, ROWS)):
-                for column in range(centre - 2 * half, centre + 2 * half):
+            degrees = _BLAZING_REACH if total > boxes.blazing[b] else _REACH
+            for line in range(max(row - degrees, 0), min(row + degrees, ROWS)):
+                for column in range(centre - degrees * half, centre + degrees * half):
                     near[line, column % COLUMNS] = True
     for i in range(len(kept)):
         row, column = pixel(events.ra[i], events.dec[i])

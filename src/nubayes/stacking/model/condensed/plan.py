@@ -21,6 +21,7 @@ FEWEST_SOURCES, FEWEST_PAIRS = 500, 50_000  # A smaller table is no slower than 
 MOST_SCATTER_DEX = 0.7  # Beyond it, most sources can stand out.
 _LEAST_WIDTH = 0.5 * LN10  # A smaller scatter is planned for as this.
 _SAMPLED_PAIRS, _PAIRS_AT_ONCE = 4e7, 4e6  # From which `bends` are measured.
+_MOST_BEND = 0.05  # Of one event. More is a chance coincidence, which other skies do not share.
 
 
 def can_condense(field: Field, prior: PopulationPrior) -> bool:
@@ -93,9 +94,6 @@ class Plan:
             subtracted = zone_totals(classes, counts)[classes.class_zone] * classes.share
             net = event_sums(pairs, ratio, counts) - subtracted[classes.event_class]
             in_crowds = event_sums(pairs, ratio * ratio, counts**2 * self.selector.bright)
-            bends.append(
-                np.bincount(
-                    sky.events.cell[chosen], net**2 - in_crowds, len(sky.background.expected)
-                )
-            )
+            terms = np.minimum(net**2 - in_crowds, _MOST_BEND)
+            bends.append(np.bincount(sky.events.cell[chosen], terms, len(sky.background.expected)))
         return np.array(bends)

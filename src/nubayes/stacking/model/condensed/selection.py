@@ -67,9 +67,13 @@ class Selector:
             shares.append(contrast.share * np.bincount(zone, own, len(edges) - 1)[:, None])
             contrasts.append(contrast.within(_POINT))
         in_cap = np.minimum(np.abs(edges[1:]), np.abs(edges[:-1]))[:, None] >= 90 - CAP
-        share, outshining = np.max(shares, axis=0), np.max(contrasts, axis=0)
-        self.kept_cell = np.ravel(in_cap | (share > _KEPT_SHARE) | (outshining > _KEPT_CONTRAST))
-        self._rare_cell = np.ravel(outshining > _RARE_CONTRAST)
+        is_crowded = np.ravel(in_cap | (np.max(shares, axis=0) > _KEPT_SHARE))
+        # The contrast is that of one more event. A recorded one has less background under it.
+        background = detector.background
+        recorded = np.where(background.observed > 0, background.raised / background.expected, 1)
+        outshining = recorded * np.max(contrasts, axis=0).ravel()
+        self.kept_cell = is_crowded | (outshining > _KEPT_CONTRAST)
+        self._rare_cell = outshining > _RARE_CONTRAST
 
         # A source's scatter adds ``var(n) Q (chi^2 - 1) / 2`` to ln O, where Q = sum_i r_i^2.
         self._variance = float(np.expm1(width**2))
