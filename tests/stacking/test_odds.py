@@ -64,6 +64,17 @@ def test_bright_sources_match_quadrature(signal, background, median, scatter):
     assert found == pytest.approx(by_quadpack(ratios, median, scatter), abs=1e-3)
 
 
+@pytest.mark.parametrize(("signal", "scatter"), [(300, 0.5), (600, 0.3), (1000, 0.3)])
+def test_a_narrow_peak_far_above_the_prior_is_found_wherever_the_nodes_lie(signal, scatter):
+    """The medians are those at which the events just pay for the prior's cost."""
+    ratios, counts = one_source(np.random.default_rng(2), signal), np.geomspace(10, 2000, 400)
+    gain = np.log1p(np.outer(counts, ratios)).sum(axis=1) - counts
+    widths = np.sqrt(2 * (gain[:, None] - np.linspace(-2, 10, 25)).clip(0))
+    for median in (counts[:, None] * 10 ** (-scatter * widths))[gain > 20].min(axis=0):
+        found = marginal_log_ratio(column(ratios), [median], scatter)
+        assert found == pytest.approx(by_quadpack(ratios, median, scatter), abs=1e-3)
+
+
 def test_isolated_sources_add_up_and_an_empty_one_costs_its_events():
     rng = np.random.default_rng(2)
     ratios, medians = [one_source(rng, 12), np.empty(0), one_source(rng, 0)], [2.0, 1.5, 0.3]

@@ -32,6 +32,7 @@ _NARROW = 0.002  # Below this width, the grid's estimate of d ln Z / d centre is
 _ZOOM = 0.7  # If less than this share of the nodes matter, close in on them; else double the nodes.
 _NEGLIGIBLE = 13.0  # In ln of the integrand, below its peak.
 _ALIASING = 10.0  # Minus ln of the accepted relative error of the trapezoid rule.
+_HIDDEN_RISE = 1.5  # In ln of the integrand. A peak that rises less between nodes shows in them.
 
 
 class Marginal(NamedTuple):
@@ -82,23 +83,24 @@ def _peak_range(events: float, exposure: float, centre: float, width: float) -> 
 
 
 @inner_kernel
-def _survey(logs: Floats, size: int, step: float) -> tuple[int, int, int, bool]:
+def _survey(logs: Floats, curvature: Floats, size: int, step: float) -> tuple[int, int, int, bool]:
     """Return the highest node, the first and last that matter, and whether the grid suffices.
 
     For a Gaussian peak whose second difference is ``bend``, the trapezoid rule's relative error is
-    ``exp(-2 pi^2 / bend)``.
+    ``exp(-2 pi^2 / bend)``. A narrow peak may not show in the nodes at all. `curvature` bounds
+    minus the second derivative below each node, and so how high such a peak can rise.
     """
     top = 0
     for k in range(size):
         top = k if logs[k] > logs[top] else top
     peak, first, last, resolved = logs[top], top, top, 0 < top < size - 1
     for k in range(1, size - 1):
-        drop, bend = peak - logs[k], 2 * logs[k] - logs[k - 1] - logs[k + 1]
-        if logs[k] >= logs[k - 1] and logs[k] >= logs[k + 1]:
-            drop -= bend / 8  # A peak between two nodes is this much higher at most.
+        rise, bend = curvature[k + 1] * step * step / 8, 2 * logs[k] - logs[k - 1] - logs[k + 1]
+        drop = peak - logs[k] - rise
         if drop - max(k - top, 0) * step < _NEGLIGIBLE:  # The mean weighs the right tail more.
             first, last = min(first, k), max(last, k)
-            resolved &= bend * (_ALIASING - drop) < 2 * math.pi**2 or drop > _ALIASING
+            is_smooth = bend * (_ALIASING - drop) < 2 * math.pi**2 and rise < _HIDDEN_RISE
+            resolved &= is_smooth or drop > _ALIASING
     return top, max(first - 1, 0), min(last + 1, size - 1), resolved
 
 
@@ -134,10 +136,11 @@ def marginalise(
         for k in range(size):
             offset = low - centre + step * k
             logs[k] -= exposure * counts[k] + precision * offset * offset
+            weights[k] = exposure * counts[k] + 2 * precision  # The events' terms only bend upward.
         for repeats, ratio in crowd:
             for k in range(size if repeats else 0):
                 logs[k] += repeats * log(1 + counts[k] * ratio)
-        top, first, last, resolved = _survey(logs, size, step)
+        top, first, last, resolved = _survey(logs, weights, size, step)
         zooms = last - first < _ZOOM * size
         if resolved or step < 1e-7 * width or (size == MAX_NODES and not zooms):
             break
