@@ -1,7 +1,7 @@
 """How far pooling the faint sources moves ln O and the fit, on the same skies.
 
-Signal has a random index from 2 to 3.5, scatters as the analysis assumes, and is given in units of
-the count of about 5 sigma. "faintest" puts it all into the faintest northern source.
+Signal has the fixed index or a random one from 2 to 3.5, scatters as the analysis assumes, and is
+in units of the count of about 5 sigma. "faintest" puts it all into the faintest northern source.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ def faintest_shining(analysis, gamma, rng):
 
 
 def trial(analysis, rng, strength):
-    gamma = float(rng.choice([2.0, 2.5, 3.0, 3.5]))
+    gamma = float(np.clip(rng.choice([2.0, 2.5, 3.0, 3.5]), *analysis.options.gamma_range))
     if strength is None:
         sky = faintest_shining(analysis, gamma, rng)
     else:
@@ -52,12 +52,14 @@ if __name__ == "__main__":
     command = parser(__doc__)
     command.add_argument("--catalogs", nargs="+", default=["4LAC", "4LAC-equal", "AGN"])
     command.add_argument("--scatters", type=float, nargs="+", default=[0.0, 0.5, 0.7])
+    command.add_argument("--gamma", default="free")
     command.add_argument("--trials", type=int, default=20)
     arguments = command.parse_args()
     detector = read_release(arguments.release)
     for name in arguments.catalogs:
         for scatter in arguments.scatters:
-            analysis = Analysis(catalog_of(name, "both"), detector, Options(scatter=scatter))
+            options = Options(gamma=arguments.gamma, scatter=scatter)
+            analysis = Analysis(catalog_of(name, "both"), detector, options)
             detector = analysis.detector
             with Runner(analysis, 0, Resources(arguments.workers)) as runner:
                 for label, strength in STRENGTHS.items():

@@ -13,9 +13,6 @@ import numpy as np
 
 from nubayes import stacking
 from nubayes.stacking import Analysis, Catalog, simulated_catalog, simulated_release, with_signal
-from nubayes.stacking.engine.gibbs.sampler import sample
-
-MOST_SOURCES_IN_FULL = 1000  # For more, only 120 sweeps of the sampler are timed.
 
 
 def clump(size, dec, width):
@@ -45,20 +42,17 @@ def measure(case):
     stacking.stack(Analysis(clump(2, 20, 1), simulated_release(1000)), trials=1, draws=20)
     marks = [time.process_time()]
     analysis = Analysis(catalog, release)
+    analysis.statistics(analysis.field.scrambled(rng))  # The first trial builds tables.
     marks.append(time.process_time())
     analysis.statistics(analysis.field.scrambled(rng))
     marks.append(time.process_time())
-    sample(analysis.field.observed(), analysis.prior, chains=1, draws=20, extend=False)
-    set_up, trial, chain = np.diff([*marks, time.process_time()])
-    line = f"{case}: set-up {set_up:.1f} s, trial {trial:.3f} s, sweep {chain / 120:.4f} s"
-    if len(catalog) <= MOST_SOURCES_IN_FULL:
-        began = time.process_time()
-        summary = stacking.stack(analysis, trials=0, resources=here).summary
-        line += (
-            f", posterior {time.process_time() - began:.1f} s "
-            f"(converged: {summary['sampler']['converged']}; "
-            f"{summary['n_signal']['median']:.0f} signal events of {n_signal})"
-        )
+    summary = stacking.stack(analysis, trials=0, resources=here).summary
+    set_up, trial, posterior = np.diff([*marks, time.process_time()])
+    line = (
+        f"{case}: set-up {set_up:.1f} s, trial {trial:.3f} s, posterior {posterior:.1f} s "
+        f"(converged: {summary['sampler']['converged']}; "
+        f"{summary['n_signal']['median']:.0f} signal events of {n_signal})"
+    )
     print(f"{line}, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB", flush=True)
 
 

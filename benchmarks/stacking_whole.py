@@ -12,7 +12,7 @@ from stacking_inputs import brightest, parser
 from nubayes.kit.progress import progress_bar
 from nubayes.stacking import Analysis, Resources, read_release, stack, with_signal
 
-EVENTS, THREE_SIGMA = 350, 1.55  # The second is the ln O that background reaches as rarely.
+EVENTS, THREE_SIGMA = 350, 2.0  # The second is the ln O that background reaches as rarely.
 
 if __name__ == "__main__":
     arguments = parser(__doc__).parse_args()
@@ -20,7 +20,7 @@ if __name__ == "__main__":
     for seed in itertools.count():
         shining, _ = with_signal(release, catalog, EVENTS, seed=seed)
         probe = Analysis(catalog, shining)
-        if abs(probe.statistics(probe.field.observed())["log_odds"] - THREE_SIGMA) < 0.3:
+        if abs(probe.statistics(probe.field.observed())["log_odds"] - THREE_SIGMA) < 0.15:
             break
     began = time.perf_counter()
     with progress_bar("Trials") as progress:

@@ -139,6 +139,13 @@ def test_the_odds_are_those_of_the_full_table(deep, crowded, scatter):
     assert min(odds) < 1 and max(odds) > 10
 
 
+@pytest.mark.parametrize("stretch", [1.5, 0.375], ids=["the whole sky", "a quarter of it"])
+def test_the_odds_at_a_fixed_index_are_those_of_the_full_table(deep, crowded, stretch):
+    analysis = Analysis(replace(deep, ra=stretch * deep.ra), crowded, Options(gamma=2.5))
+    for seed in range(6):
+        assert assert_agrees(analysis, injected(analysis, 2.5, 1.0, seed)) > 3
+
+
 @pytest.mark.parametrize(("gamma", "counts"), [(2.0, (15, 30, 60)), (3.5, (50, 100, 200))])
 def test_the_faintest_source_is_found_if_it_proves_bright(analysis, gamma, counts):
     faintest = np.argmin(np.where(analysis.field.sources.dec > 0, analysis.prior.weight, np.inf))
@@ -159,6 +166,7 @@ def test_equal_sources_in_a_small_patch_may_all_be_resolved(crowded, dec_range):
 
 def test_equal_sources_may_all_be_pooled(deep, crowded, monkeypatch):
     monkeypatch.setattr(selection, "_POOLING_ERROR", np.inf)
+    monkeypatch.setattr(selection, "_SMALLER_ERROR", np.inf)
     analysis = Analysis(replace(deep, weight=np.ones(len(deep))), crowded, Options(scatter=0))
     assert not analysis.plan.selector.bright.any()
     assert_agrees(analysis, injected(analysis, 2.5, 0.3, 0))

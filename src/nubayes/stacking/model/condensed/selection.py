@@ -17,7 +17,9 @@ from nubayes.stacking.model.pairing import Pairs, index_sources
 from nubayes.stacking.model.poles import CAP
 
 # All of these are judged at the count that gives the catalogue 5 sigma.
-_POOLING_ERROR = 0.04  # In ln O, from the scatter of all pooled sources. None may give a tenth.
+#: In ln O, from the scatter of all pooled sources. None may give a tenth. The smaller error holds
+#: while the resolved sources make few pairs: so many if the index is free, and if it is fixed.
+_POOLING_ERROR, _SMALLER_ERROR, _FEW_PAIRS = 0.04, 0.01, (400_000, 1_500_000)
 _MULTIPLET = 0.003  # In ln O. A source whose multiplets of rare events add more is resolved.
 _KEPT_SHARE = 0.04  # A cell's events are kept if signal makes up this share of them.
 _KEPT_PAIR = 0.015  # An event is kept if a resolved source's ``n_j r_ij`` reaches this.
@@ -59,29 +61,23 @@ class Selector:
         self, field: Field, counts: Callable[[float], Floats], span: Range, width: float
     ) -> None:
         self.field, detector, edges = field, field.detector, field.detector.binning.zone_edges
-        zone, self.brightness = bin_index(edges, field.sources.dec), np.zeros(len(field.sources))
-        shares, contrasts = [], []
-        for gamma in np.unique(np.linspace(*span, FIRST_NODES)).tolist():
-            contrast, own = Contrast.at(detector, gamma), counts(gamma)
-            self.brightness = np.maximum(self.brightness, own / contrast.discovery[zone])
-            shares.append(contrast.share * np.bincount(zone, own, len(edges) - 1)[:, None])
-            contrasts.append(contrast.within(_POINT))
+        zone, background = bin_index(edges, field.sources.dec), detector.background
+        gammas = np.unique(np.linspace(*span, FIRST_NODES)).tolist()
+        spectra = [(Contrast.at(detector, gamma), counts(gamma)) for gamma in gammas]
+        self.brightness = np.max([n / own.discovery[zone] for own, n in spectra], axis=0)
+
+        shares = [own.share * np.bincount(zone, n, len(edges) - 1)[:, None] for own, n in spectra]
         in_cap = np.minimum(np.abs(edges[1:]), np.abs(edges[:-1]))[:, None] >= 90 - CAP
         is_crowded = np.ravel(in_cap | (np.max(shares, axis=0) > _KEPT_SHARE))
         # The contrast is that of one more event. A recorded one has less background under it.
-        background = detector.background
         recorded = np.where(background.observed > 0, background.raised / background.expected, 1)
-        outshining = recorded * np.max(contrasts, axis=0).ravel()
+        outshining = recorded * np.max([own.within(_POINT) for own, _ in spectra], axis=0).ravel()
         self.kept_cell = is_crowded | (outshining > _KEPT_CONTRAST)
         self._rare_cell = outshining > _RARE_CONTRAST
 
-        # A source's scatter adds ``var(n) Q (chi^2 - 1) / 2`` to ln O, where Q = sum_i r_i^2.
         self._variance = float(np.expm1(width**2))
-        faintest_first = np.argsort(self.brightness, kind="stable")
-        effect = self._variance * 25 * self.brightness[faintest_first] ** 2
-        self.bright = np.zeros(len(zone), bool)
-        error = np.maximum(np.sqrt(np.cumsum(effect**2 / 2)), 10 * effect)
-        self.bright[faintest_first[error > _POOLING_ERROR]] = True
+        affordable = _FEW_PAIRS[0 if span.is_free else 1] / field.expected_pairs
+        self.bright = _beyond_pooling(self._variance * 25 * self.brightness**2, affordable)
 
         gammas = np.unique(np.clip(_GAMMAS, *span)).tolist()
         self._spectra = [(field.folded(gamma), counts(gamma)) for gamma in gammas]
@@ -107,6 +103,20 @@ class Selector:
             )
             is_kept[pairs.paired[pairs.event[is_strong]]] = True
         return Selection(resolved, pairs, is_kept)
+
+
+def _beyond_pooling(effect: Floats, affordable: float) -> Mask:
+    """Return the sources that are left when the faintest are pooled.
+
+    A source's scatter adds ``effect (chi^2 - 1) / 2`` to ln O, where the `effect` is about
+    ``var(n) sum_i r_i^2``. A share `affordable` of all sources costs little to resolve.
+    """
+    faintest_first, bright = np.argsort(effect, kind="stable"), np.zeros(len(effect), bool)
+    ascending = effect[faintest_first]
+    error = np.maximum(np.sqrt(np.cumsum(ascending**2 / 2)), 10 * ascending)
+    allowed = np.where(np.linspace(1, 0, len(effect)) > affordable, _POOLING_ERROR, _SMALLER_ERROR)
+    bright[faintest_first[error > allowed]] = True
+    return bright
 
 
 @kernel(_nrt=False)
