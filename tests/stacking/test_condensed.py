@@ -47,6 +47,10 @@ def injected(analysis, gamma, share_of_discovery, seed):
     return analysis.skies.with_signal(rng, analysis.signal(gamma, None), events, 0.0)[0]
 
 
+def faintest_in_north(analysis):
+    return np.argmin(np.where(analysis.field.sources.dec > 0, analysis.prior.weight, np.inf))
+
+
 def from_one_source(analysis, source, gamma, count):
     rng, flux = np.random.default_rng(count), np.arange(len(analysis.order)) == source
     rows, season, _ = analysis.skies.injector(analysis.signal(gamma)).draw(1.0 * flux, count, rng)
@@ -148,7 +152,7 @@ def test_the_odds_at_a_fixed_index_are_those_of_the_full_table(deep, crowded, st
 
 @pytest.mark.parametrize(("gamma", "counts"), [(2.0, (15, 30, 60)), (3.5, (50, 100, 200))])
 def test_the_faintest_source_is_found_if_it_proves_bright(analysis, gamma, counts):
-    faintest = np.argmin(np.where(analysis.field.sources.dec > 0, analysis.prior.weight, np.inf))
+    faintest = faintest_in_north(analysis)
     assert not analysis.plan.selector.bright[faintest]
     odds = [assert_agrees(analysis, from_one_source(analysis, faintest, gamma, n)) for n in counts]
     assert odds[0] < 5 < odds[-1]
@@ -173,12 +177,11 @@ def test_equal_sources_may_all_be_pooled(deep, crowded, monkeypatch):
 
 
 def test_a_blazing_source_keeps_every_event_that_it_pairs_with(analysis):
-    faintest = np.argmin(np.where(analysis.field.sources.dec > 0, analysis.prior.weight, np.inf))
+    faintest = faintest_in_north(analysis)
     sky = from_one_source(analysis, faintest, 3.5, 200)
     own = sky.pairs.event[sky.pairs.start[faintest] : sky.pairs.start[faintest + 1]]
-    assert (
-        len(own) > 100 and analysis.plan.selector.select(sky).is_kept[sky.pairs.paired[own]].all()
-    )
+    assert len(own) > 100
+    assert analysis.plan.selector.select(sky).is_kept[sky.pairs.paired[own]].all()
 
 
 def test_an_overwhelming_excess_is_resolved_in_full(analysis):
